@@ -120,10 +120,15 @@ Status RequestResolver::makeTasks(std::span<const Request> requests, std::size_t
     return status.withContext(fmt::format("request {}", number));
   };
   RegionPair regions;
+  const TaskRun* previous = nullptr;
   while (made < requests.size()) {
     const std::span<Request> remaining = std::span(submission.requests).subspan(made);
     TaskRun& run = submission.runs.add(first + made);
     run.requests = remaining.first(1);
+    if (previous != nullptr && previous->call == nullptr &&
+        previous->request().target_id == run.request().target_id)
+      setHandle(run, previous->handle);
+    previous = &run;
     if (Status status = prepare(run, now, regions, submission); !status.ok())
       return reject(status, made);
     extendRun(run, remaining, regions);
@@ -139,6 +144,7 @@ Status RequestResolver::makeTasks(std::span<const Request> requests, std::size_t
 }
 
 Status RequestResolver::findTarget(SegmentID id, TaskRun& run, TaskSubmission& submission) const {
+  if (run.handle) return {};
   auto call = submission.calls.find(id);
   if (call == submission.calls.end()) {
     SegmentTableEntry segment;

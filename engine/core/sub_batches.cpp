@@ -76,10 +76,12 @@ void SubBatches::submit(TransportType type, std::span<TaskRun* const> runs,
   Status status = findOrAllocate(type, count, owned);
   if (status.ok()) {
     const std::size_t first_id = owned->ref->size();
+    std::vector<SubmittedRun>& submitted = owned->submissions.emplace_front();
+    submitted.reserve(runs.size());
     for (std::size_t id = first_id; TaskRun * run : runs) {
       const auto id_offset = static_cast<std::ptrdiff_t>(id - run->first);
       run->attempt =
-          &owned->runs.emplace_front(SubmittedRun{owned, run->route, id_offset, run->size()});
+          &submitted.emplace_back(SubmittedRun{owned, run->route, id_offset, run->size()});
       TaskRoute& route = run->attempt->route;
       route.handover = &owned->handover;
       for (std::size_t task = run->first; Request & request : run->requests) {

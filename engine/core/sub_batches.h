@@ -31,7 +31,7 @@ struct SubmittedRun {
 struct OwnedSubBatch {
   std::shared_ptr<Transport> transport;
   Transport::SubBatchRef ref = nullptr;
-  std::forward_list<SubmittedRun> runs{};
+  std::forward_list<std::vector<SubmittedRun>> submissions{};
   std::optional<Handover> handover{};  ///< See `TaskRoute::handover`.
 };
 

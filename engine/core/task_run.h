@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "engine/control/task_route.h"
 #include "engine/core/segment_handle.h"
@@ -99,12 +100,12 @@ class TaskRuns {
  public:
   /// Adds a run, which must begin where the last one ends.
   TaskRun& add(std::size_t first);
-  /// Moves in the runs of a later submission.
+  /// Moves in the runs of a later submission, of which none may have been split.
   void append(TaskRuns later);
   /// Returns the run that holds the task, or null if there is no such task.
   TaskRun* find(std::size_t task);
   const TaskRun* find(std::size_t task) const { return const_cast<TaskRuns*>(this)->find(task); }
-  TaskRun* front() { return runs_.empty() ? nullptr : &runs_.begin()->second; }
+  TaskRun* front() { return blocks_.empty() ? nullptr : blocks_.front().data(); }
 
   /// Leaves `count` tasks in the run, which must be at least 1. Returns a new run with the others,
   /// in the same state, or null if there are no others.
@@ -125,7 +126,10 @@ class TaskRuns {
  private:
   TaskRun& splitOff(TaskRun& run, std::size_t count);
 
-  std::map<std::size_t, TaskRun> runs_;  ///< Keyed by the first task.
+  /// The runs as they were submitted. No block is empty, or grows beyond its first capacity.
+  std::vector<std::vector<TaskRun>> blocks_;
+  std::map<std::size_t, TaskRun> split_off_;  ///< The other runs, keyed by their first task.
+  TaskRun* last_ = nullptr;
 };
 
 /// Returns the terminal status that corresponds to a failure, or COMPLETED for none.

@@ -49,8 +49,10 @@ AttemptSubBatch::Entry* findEntry(Transport::SubBatchRef batch, int task_id) {
   auto& sub_batch = *static_cast<AttemptSubBatch*>(batch);
   const auto id = static_cast<std::size_t>(task_id);
   if (id >= sub_batch.size()) return nullptr;
-  return &*std::prev(
-      std::ranges::upper_bound(sub_batch.entries, id, {}, &AttemptSubBatch::Entry::first));
+  // That is its place if every earlier attempt has one task.
+  std::vector<AttemptSubBatch::Entry>& entries = sub_batch.entries;
+  if (id < entries.size() && entries[id].first == id) return &entries[id];
+  return &*std::prev(std::ranges::upper_bound(entries, id, {}, &AttemptSubBatch::Entry::first));
 }
 
 /// Returns how many of the leading requests share an attempt, which is at least 1.
@@ -64,8 +66,8 @@ std::size_t attemptSize(std::span<const Request> requests) {
   std::uint64_t bytes = 0;
   for (const Request& request : requests) {
     bytes += request.length;
-    if (request.route != route || request.task != task ||
-        request.length == 0 || bytes > kMaxSharedAttemptBytes) {
+    if (request.route != route || request.task != task || request.length == 0 ||
+        bytes > kMaxSharedAttemptBytes) {
       break;
     }
     ++task;
@@ -153,7 +155,8 @@ void BuiltinTransport::closeAllChannels() {
     installed_ = false;
     installation_.invalidate();
   }
-  commands_.drain([&cause](const CommandQueue::Command& command) { command.attempt->fail(cause); });
+  commands_.drain(
+      [&cause](const std::shared_ptr<Attempt>& attempt, bool) { attempt->fail(cause); });
 }
 
 void BuiltinTransport::forEachChannel(const std::function<void(PeerChannel&)>& visit) {
@@ -222,10 +225,12 @@ Status BuiltinTransport::submitTransferTasks(SubBatchRef batch,
   if (!sub_batch.shared_on_progress)
     sub_batch.shared_on_progress = std::make_shared<const Closure>(sub_batch.on_progress);
   const std::size_t first = entries.size();
+  CommandQueue::Command command;
   while (!remaining.empty()) {
     const std::span<const Request> run = remaining.first(attemptSize(remaining));
-    entries.push_back(
-        {sub_batch.size(), std::make_shared<Attempt>(run, sub_batch.shared_on_progress, merge_)});
+    command.attempts.push_back(
+        std::make_shared<Attempt>(run, sub_batch.shared_on_progress, merge_));
+    entries.push_back({sub_batch.size(), command.attempts.back()});
     remaining = remaining.subspan(run.size());
   }
 
@@ -234,8 +239,7 @@ Status BuiltinTransport::submitTransferTasks(SubBatchRef batch,
     entries.resize(first);
     return notInstalled();
   }
-  if (commands_.push(std::span(entries).subspan(first), &AttemptSubBatch::Entry::attempt, false))
-    scheduleCommands();
+  if (commands_.push(std::move(command))) scheduleCommands();
   return {};
 }
 
@@ -280,8 +284,7 @@ bool BuiltinTransport::abortTask(SubBatchRef batch, int task_id) {
 void BuiltinTransport::requestAbort(const std::shared_ptr<Attempt>& attempt) {
   const ShardedMutex::ReadLock lock(submit_mutex_);
   // Once uninstalled, the attempt is about to end or has a slice on a closing connection.
-  if (accepts_commands_ && commands_.push(std::span(&attempt, 1), std::identity(), true))
-    scheduleCommands();
+  if (accepts_commands_ && commands_.push({{attempt}, true})) scheduleCommands();
 }
 
 void BuiltinTransport::scheduleCommands() {
@@ -290,16 +293,14 @@ void BuiltinTransport::scheduleCommands() {
 
 void BuiltinTransport::runCommands() {
   std::shared_ptr<Attempt> last_started;
-  commands_.drain([&](CommandQueue::Command& command) {
+  commands_.drain([&](std::shared_ptr<Attempt>& attempt, bool abort) {
     // Most attempts use the same buffer and channel as the previous one, and skip the lookups.
-    if (last_started && !command.abort &&
-        sameBufferAndChannel(command.attempt->route, last_started->route)) {
-      command.attempt->buffer = last_started->buffer;
-      return touched_.back()->add(command.attempt);
+    if (last_started && !abort && sameBufferAndChannel(attempt->route, last_started->route)) {
+      attempt->buffer = last_started->buffer;
+      return touched_.back()->add(attempt);
     }
-    PeerChannel* channel =
-        command.abort ? abortAttempt(*command.attempt) : startAttempt(command.attempt);
-    last_started = command.abort || channel == nullptr ? nullptr : std::move(command.attempt);
+    PeerChannel* channel = abort ? abortAttempt(*attempt) : startAttempt(attempt);
+    last_started = abort || channel == nullptr ? nullptr : std::move(attempt);
     if (channel != nullptr && (touched_.empty() || touched_.back() != channel))
       touched_.push_back(channel);
   });

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <cstddef>
-#include <functional>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "engine/transports/common/attempt.h"
 
@@ -15,7 +14,7 @@ namespace moonquake {
 class CommandQueue {
  public:
   struct Command {
-    std::shared_ptr<Attempt> attempt;
+    std::vector<std::shared_ptr<Attempt>> attempts;
     bool abort = false;
     Command* next = nullptr;
   };
@@ -24,25 +23,21 @@ class CommandQueue {
   CommandQueue(const CommandQueue&) = delete;
   CommandQueue& operator=(const CommandQueue&) = delete;
   ~CommandQueue() {
-    drain([](const Command&) {});
+    drain([](const std::shared_ptr<Attempt>&, bool) {});
   }
 
-  /// Queues a command for each item's attempt, and all become visible at once. There must be an
-  /// item. Returns whether the queue was empty, in which case the caller must see to a `drain`.
-  template <typename Items, typename AttemptOf>
-  bool push(const Items& items, AttemptOf attempt_of, bool abort) {
-    auto* const first = new Command{std::invoke(attempt_of, items[0]), abort};
-    Command* last = first;
-    for (std::size_t i = 1; i < items.size(); ++i)
-      last = new Command{std::invoke(attempt_of, items[i]), abort, last};
+  /// Returns whether the queue was empty, in which case the caller must see to a `drain`.
+  bool push(Command command) {
+    auto* const node = new Command(std::move(command));
     Command* newest = newest_.load(std::memory_order_relaxed);
     do {
-      first->next = newest;
-    } while (!newest_.compare_exchange_weak(newest, last));
+      node->next = newest;
+    } while (!newest_.compare_exchange_weak(newest, node));
     return newest == nullptr;
   }
 
-  /// Removes the commands that are queued now, and calls `run` with each, the oldest first.
+  /// Removes the commands that are queued now, and calls `run(attempt, abort)` for each of their
+  /// attempts, the oldest first.
   template <typename Run>
   void drain(Run run) {
     Command* oldest = nullptr;
@@ -52,7 +47,7 @@ class CommandQueue {
     }
     while (const std::unique_ptr<Command> command{oldest}) {
       oldest = command->next;
-      run(*command);
+      for (std::shared_ptr<Attempt>& attempt : command->attempts) run(attempt, command->abort);
     }
   }
 
