@@ -16,6 +16,7 @@
 
 #include "engine/testing/files.h"
 #include "engine/testing/forked_process.h"
+#include "engine/testing/logging_env.h"
 #include "engine/testing/mounts.h"
 #include "tests/support/engine_pair_fixture.h"
 
@@ -37,7 +38,7 @@ struct FileSegmentClient {
       engine.emplace(makeConfig(settings, {{"transports/rdma/enable", "false"},
                                            {"transfer_timeout", "60s"},
                                            {"log_level", "off"}}),
-                     EngineOptions{.observer = observer, .wrap_transport = wrap});
+                     EngineOptions{.env = env, .observer = observer, .wrap_transport = wrap});
       EXPECT_OK(engine->registerLocalMemory(buffer.data(), buffer.size()));
     }
     return engine->openSegment(segment, "file://" + path);
@@ -55,6 +56,7 @@ struct FileSegmentClient {
   }
 
   std::string buffer = pattern(kBuffer, 0);
+  std::shared_ptr<Env> env;
   Observer observer;
   decltype(EngineOptions::wrap_transport) wrap;
   std::optional<TransferEngine> engine;
@@ -158,14 +160,11 @@ TEST_F(FileSegmentTest, ManyBusyFilesLetTheEnginesOtherWorkHaveATurn) {
   constexpr std::size_t kFiles = 40;
   std::size_t started = 0;
   std::promise<std::size_t> started_before_other_work;
+  const auto env = std::make_shared<ExecutorCapturingEnv>();
+  client.env = env;
   client.observer = [&](const Event& event) {
     if (event.type != EventType::kTaskSubmitted || ++started > 1) return;
-    // An observer may not call the engine, so another thread does.
-    const std::jthread other([&] {
-      client.engine->sendNotification(LOCAL_SEGMENT_ID, {}, [&](const Status&) {
-        started_before_other_work.set_value(started);
-      });
-    });
+    env->network->post([&] { started_before_other_work.set_value(started); });
   };
   writeToManyFiles(kFiles, 1, kBuffer);
   client.engine.reset();

@@ -90,9 +90,7 @@ struct ShmTestEngine {
   }
 
   /// Runs `work` on the thread that owns the engine's sessions.
-  void onNetworkThread(const Closure& work) {
-    engine->sendNotification(LOCAL_SEGMENT_ID, {}, [work](const Status&) { work(); });
-  }
+  void onNetworkThread(const Closure& work) const { env->network->post(work); }
 
   /// Reads on the thread with which TCP writes, because what orders the write and the read lies in
   /// another process, where ThreadSanitizer cannot see it.
@@ -103,7 +101,7 @@ struct ShmTestEngine {
   }
 
   std::string heap = std::string(1000, 0);
-  std::shared_ptr<Env> env;
+  std::shared_ptr<ExecutorCapturingEnv> env = std::make_shared<ExecutorCapturingEnv>();
   std::optional<TransferEngine> engine;
   char* shared = nullptr;
   SegmentID segment = 0;
@@ -264,11 +262,9 @@ void whileAThreadIsBorrowed(Executor& executor, const Closure& event) {
 }
 
 TEST_F(SharedMemoryTest, AnOwnerOutlivesTheThreadThatItBorrowedToAnswerItsFirstPeer) {
-  const auto env = std::make_shared<ExecutorCapturingEnv>();
-  local.env = env;
   remote.run(startEngine);
   name = local.start();
-  whileAThreadIsBorrowed(*env->network, [this] {
+  whileAThreadIsBorrowed(*local.env->network, [this] {
     const auto open = [](ShmTestEngine& peer, StringArg owner) {
       return peer.open(owner).ToString();
     };
