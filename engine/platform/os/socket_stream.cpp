@@ -35,7 +35,7 @@ class IovecMessage {
   msghdr* header() { return &header_; }
 
  private:
-  std::array<iovec, 256> parts_;
+  std::array<iovec, 512> parts_;
   msghdr header_{};
 };
 

@@ -62,8 +62,7 @@ std::size_t MessageStream::writeOnce() {
     handshake_.erase(0, result.bytes);
     return result.bytes;
   }
-  const IoResult result =
-      stream_->write(unsent_.buffers().first(std::min(unsentBuffers(), kBuffersPerWrite)));
+  const IoResult result = stream_->write(unsent_.prefetchFront(kBuffersPerWrite));
   write_error_ = result.error;
   sent_bytes_ += result.bytes;
   unsent_.consume(result.bytes);
@@ -111,6 +110,7 @@ IoResult MessageStream::readOnce(std::span<std::byte> scratch) {
     expired_ = toTargetTime(env_.now()) >= *expiry_;
     return !expired_;
   };
+  destination_.prefetchFront(kMaxExtentsPerRequest);
   destination_.pushBack(ahead);
   const IoResult result = expiry_ ? stream_->readIf(destination_.buffers(), in_time)
                                   : stream_->read(destination_.buffers());

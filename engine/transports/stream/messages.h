@@ -86,8 +86,7 @@ inline ChallengeOrProof wordOf(const MessageHeader& header) {
 
 inline constexpr std::uint32_t kMaxPayloadBytes = 8 << 20;
 static_assert(kMaxSliceBytes <= kMaxPayloadBytes);
-/// With the next header, that many fill one call of a socket.
-inline constexpr std::size_t kMaxExtentsPerRequest = 255;
+inline constexpr std::size_t kMaxExtentsPerRequest = 256;
 /// The most extents that an initiator has outstanding on one connection. A contiguous request has
 /// one.
 inline constexpr std::size_t kMaxOutstandingExtents = 16384;
