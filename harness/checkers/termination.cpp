@@ -62,7 +62,9 @@ class TerminationChecker : public Checker {
     }
     // A task that is on a QP also waits for the calls that stop that QP.
     const VerbsTeardownFaults faults(history(), history().pairOf(flow_pair).from, deadline);
-    return running + (now - thawed) > kDeadlineGrace + faults.qpStopTime();
+    const Duration grace =
+        history().scenario().long_delays ? kDelayedDeadlineGrace : kDeadlineGrace;
+    return running + (now - thawed) > grace + faults.qpStopTime();
   }
 };
 

@@ -79,6 +79,7 @@ reports::RunResult runLockstep(const harness::Scenario& scenario, std::uint64_t 
   try {
     session.emplace(
         lockstep::Options{.seed = seed,
+                          .long_delays = scenario.long_delays,
                           .preload = harness::shippedLibraryPath("libmoonquake_lockstep.so"),
                           .trace_fd = options.trace_fd,
                           .print_stack = harness::printOwnStack,

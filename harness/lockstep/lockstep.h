@@ -31,6 +31,9 @@ struct StopPoint {
 
 struct Options {
   std::uint64_t seed = 1;
+  /// Delays are longer than kMaxDelay, and may take most of the time. That finds far more races,
+  /// but how long anything takes then means little.
+  bool long_delays = false;
   /// The path of libmoonquake_lockstep.so, which is preloaded into each program that is executed.
   std::string preload{};
   /// If it is a descriptor, it receives a line for each call that feeds the hash.

@@ -86,6 +86,8 @@ std::span<const KeySpec> scenarioKeys() {
       {"profile", kNested, "",
        "The profile of the library: a name, a path, or a map that changes one."},
       {"pauses", kFlag, "true", "Whether the run pauses to wait out the profile's limits."},
+      {"long_delays", kFlag, "false",
+       "Whether lockstep delays threads without a budget, to find races."},
       {"store", kFlag, "false", "Whether the nodes share a metadata store."},
       {"faults", kNested, "", "A list of faults."},
       {"expect", kNested, "", "Assertions that must hold in addition to the promises."},

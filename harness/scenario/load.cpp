@@ -85,6 +85,7 @@ Scenario readScenario(const Item& root, const std::string& file, ErrorList& erro
   readWords(section, "transports", scenario.transports);
   readWords(section, "violations", scenario.violations);
   scenario.may_pause = section.values().flag("pauses");
+  scenario.long_delays = section.values().flag("long_delays");
   scenario.store = section.values().flag("store");
 
   const NodeDefaults defaults{readEngine(section.item("engine"), {}, errors),

@@ -193,6 +193,7 @@ struct Scenario {
   std::vector<ExpectBlock> expect{};
   /// Promises that the run must break in order to pass.
   std::vector<Promise> violations{};
+  bool long_delays = false;
   bool may_pause = true;  ///< The key `pauses`.
   /// The times, counted from the start of traffic and in order, in which flows submit nothing and
   /// faults stay as they are. Only `scaleToLimits` adds them.

@@ -12,6 +12,8 @@ namespace moonquake::harness {
 /// For `termination`: how long after its deadline a task may still read PENDING, not counting time
 /// in which its node is frozen.
 inline constexpr Duration kDeadlineGrace = std::chrono::milliseconds(100);
+/// The same with `long_delays`, where the thread that ends a task may hardly run for that long.
+inline constexpr Duration kDelayedDeadlineGrace = std::chrono::seconds(1);
 
 /// For `freshness`: a task whose handle had not seen its range may land in a registration that
 /// replaced the intended one, if that one was unregistered no later than this after the task was

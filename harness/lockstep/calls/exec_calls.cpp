@@ -116,7 +116,7 @@ void finishExec() {
   process.refuses_brk = true;
   process.generation = 1;
   process.mappings.clear();
-  process.sites.clear();
+  process.sites = {};
   process.access_sites = {};
   process.shadow_memory = {};
   releaseVforkParent(process);

@@ -1,5 +1,6 @@
 // Makes the memory accesses of instrumented code switch points, and lets time pass while such code
 // spins. An access takes no virtual time.
+#include "harness/lockstep/runtime/freed_memory.h"
 #include "harness/lockstep/runtime/runtime_scope.h"
 #include "harness/lockstep/scheduler/spinning.h"
 #include "harness/lockstep/scheduler/strategy.h"
@@ -50,20 +51,29 @@ void passOverSpinner(const volatile void* address) {
   if (first_byte() != before) noteProgress();
 }
 
-void considerSwitch(Thread& self, std::uintptr_t address, Access access, std::uintptr_t site) {
+Exposure exposureOf(Thread& self, std::uintptr_t address, Access access) {
+  const bool atomic = access == Access::kAtomicRead || access == Access::kAtomicWrite;
+  if (isOnOwnStack(address)) return atomic ? Exposure::kFull : Exposure::kNone;
+  const Sharing sharing = self.process->shadow_memory.touch(
+      address, self.id, access == Access::kWrite || access == Access::kAtomicWrite);
   // An atomic may be shared with another process, which the shadow memory would not show.
-  Sharing sharing = Sharing::kSharedModified;
-  if (access == Access::kRead || access == Access::kWrite) {
-    if (isOnOwnStack(address)) return;
-    sharing = self.process->shadow_memory.touch(address, self.id, access == Access::kWrite);
-  }
-  const std::optional<Nanos> delay = considerAccess(self, site, sharing);
-  if (!delay) return;
+  if (atomic) return Exposure::kFull;
+  if (sharing == Sharing::kExclusive) return Exposure::kOneThread;
+  return sharing == Sharing::kShared || self.locks_held > 0 ? Exposure::kSlight : Exposure::kFull;
+}
+
+/// Returns whether the memory may have been freed, before or meanwhile.
+bool considerSwitch(Thread& self, std::uintptr_t address, Access access, std::uintptr_t site) {
+  const Exposure exposure = exposureOf(self, address, access);
+  if (exposure == Exposure::kNone) return false;
+  const std::optional<Nanos> delay = considerAccess(self, site, exposure);
+  if (!delay) return exposure != Exposure::kOneThread;
   if (*delay > 0) {
     block(WaitReason::kDescheduled, machine().now + *delay);
   } else {
     yieldTurn();
   }
+  return true;
 }
 
 }  // namespace
@@ -78,11 +88,13 @@ void moonquakeBeforeAccess(const volatile void* address, moonquake::lockstep::Ac
   Thread& self = currentThread();
   if (self.unobserved_depth > 0) return;
   const auto location = reinterpret_cast<std::uintptr_t>(address);
+  bool may_be_freed = false;
   withinRuntime([&] {
     if (isSpinning(self, location, access)) {
       passOverSpinner(address);
     } else if (self.initializer_depth <= 0) {
-      considerSwitch(self, location, access, reinterpret_cast<std::uintptr_t>(site));
+      may_be_freed = considerSwitch(self, location, access, reinterpret_cast<std::uintptr_t>(site));
     }
   });
+  if (may_be_freed) checkNotFreed(address);
 }

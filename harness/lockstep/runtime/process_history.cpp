@@ -1,10 +1,10 @@
 #include "harness/lockstep/runtime/process_history.h"
 
 #include <dlfcn.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <unistd.h>
 
+#include "harness/lockstep/runtime/freed_memory.h"
 #include "harness/lockstep/runtime/runtime_scope.h"
 
 namespace moonquake::lockstep {
@@ -43,18 +43,7 @@ int callOnce(pthread_once_t* flag, void (*initialize)()) {
   return original_once(flag, initialize);
 }
 
-void forgetBlock(void* block) {
-  if (block == nullptr || !inProgram() || currentProcess().shadow_memory.empty()) return;
-  const std::size_t size = malloc_usable_size(block);
-  enterRuntime();
-  currentProcess().shadow_memory.forget(reinterpret_cast<std::uintptr_t>(block), size);
-  leaveRuntime();
-}
-
-void freeBlock(void* block) {
-  forgetBlock(block);
-  original_free(block);
-}
+void freeBlock(void* block) { original_free(quarantine(block)); }
 
 void* reallocateBlock(void* block, std::size_t size) {
   // See `normalizeInheritedTables`.

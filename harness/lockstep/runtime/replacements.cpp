@@ -3,10 +3,14 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <algorithm>
+
 #include "harness/lockstep/calls/futex_calls.h"
 #include "harness/lockstep/calls/host_calls.h"
+#include "harness/lockstep/runtime/freed_memory.h"
 #include "harness/lockstep/runtime/runtime_scope.h"
 #include "harness/lockstep/scheduler/spinning.h"
+#include "harness/lockstep/scheduler/strategy.h"
 
 namespace moonquake::lockstep {
 namespace {
@@ -71,16 +75,46 @@ bool othersMayUse(const Lock* lock) {
   return inProgram() && (currentProcess().threads.size() > 1 || isProcessShared(lock));
 }
 
+void noteContention(const Mutex* mutex) {
+  const int owner = mutex->__data.__owner;
+  if (owner == 0 || !inProgram()) return;
+  withinRuntime([owner] {
+    for (Thread* thread : currentProcess().threads) {
+      if (thread->real_id == owner && thread != &currentThread()) onLockContended(*thread);
+    }
+  });
+}
+
+// glibc does not record who the readers are.
+void noteContention(const pthread_rwlock_t* /*lock*/) {}
+
+// The lock may have been taken in a way that is not counted.
+void countUnlock(Thread& thread, const void* lock) {
+  std::shift_right(thread.released_locks.begin(), thread.released_locks.end(), 1);
+  thread.released_locks.front() = lock;
+  thread.locks_held = std::max(thread.locks_held - 1, 0);
+  if (thread.locks_held == 0) thread.blocks_another = false;
+}
+
 template <typename Function, typename Lock>
 int acquire(const void* site, Function& function, Lock* lock) {
-  if (othersMayUse(lock)) switchPointAt(site);
-  return callAsMutex(function, lock);
+  if (othersMayUse(lock)) {
+    currentThread().relocks = std::ranges::count(currentThread().released_locks, lock) > 0;
+    switchPointAt(site);
+  }
+  checkNotFreed(lock);
+  noteContention(lock);
+  const int error = callAsMutex(function, lock);
+  if (error == 0 && inProgram()) ++currentThread().locks_held;
+  return error;
 }
 
 template <typename Function, typename Lock>
 int releaseLock(const void* site, Function& function, Lock* lock) {
   const bool switches = othersMayUse(lock);
+  checkNotFreed(lock);
   const int result = callAsMutex(function, lock);
+  if (inProgram()) countUnlock(currentThread(), lock);
   if (switches) switchPointAt(site);
   return result;
 }
@@ -88,6 +122,7 @@ int releaseLock(const void* site, Function& function, Lock* lock) {
 template <typename Function>
 int notifyCondition(const void* site, Function& function, Condition* condition) {
   const bool switches = othersMayUse(condition);
+  checkNotFreed(condition);
   const int result = function(condition);
   if (switches) switchPointAt(site);
   return result;

@@ -113,6 +113,13 @@ struct Thread {
     std::uint32_t bitset = 0;
     bool shared = false;
   } futex{};
+  int locks_held = 0;
+  /// Another thread has come to wait for one of those.
+  bool blocks_another = false;
+  /// The last few that it has released since it last waited of its own accord, the latest first.
+  std::array<const void*, 4> released_locks{};
+  /// It is about to take one of those again.
+  bool relocks = false;
   /// The thread is inside pthread_mutex_lock or _unlock.
   bool in_mutex_call = false;
 
@@ -131,6 +138,8 @@ struct Thread {
   std::uint64_t children_started = 0;
   std::int64_t priority = 0;
   Nanos runnable_since = 0;
+  /// It has run instrumented code since its last lock or call.
+  bool made_access = false;
 
   /// The weight of the thread's polls since it last achieved something or was passed over.
   int idle_polls = 0;
@@ -158,12 +167,20 @@ struct SwitchSite {
   bool delays = false;
 };
 
+/// How likely it is that another thread's access conflicts with one, and that no lock orders them.
+enum class Exposure : std::uint8_t {
+  kNone,
+  kOneThread,  ///< Memory that only one thread has touched so far may be about to be shared.
+  kSlight,     ///< The word is shared, but only for reading, or the thread holds a lock.
+  kFull,
+};
+
 /// A place where instrumented code accesses memory.
 struct AccessSite {
-  /// They count from when `sharing` last rose.
+  /// They count from when `exposure` last rose.
   std::uint32_t visits = 0;
-  /// The most that any word has been shared when it was accessed from here.
-  Sharing sharing = Sharing::kExclusive;
+  /// The most that any access from here has had.
+  Exposure exposure = Exposure::kNone;
   bool delays = false;
 };
 
@@ -204,7 +221,7 @@ struct Process {
   /// Forks and execs since the first process, which decides where its mappings go.
   int generation = 0;
   SharedMap<std::uintptr_t, std::uintptr_t> mappings{};  ///< From each start to its end.
-  SharedHashMap<std::uintptr_t, SwitchSite> sites{};
+  AddressTable<SwitchSite> sites{};
   AddressTable<AccessSite> access_sites{};
   ShadowMemory shadow_memory{};
   SharedVector<Thread*> spinners{};
@@ -215,6 +232,11 @@ struct DelayBudget {
   Nanos updated = 0;
 };
 
+struct LongDelays {
+  Nanos longest = 0;
+  double thread_chance = 0;  ///< That a thread is delayed at all.
+};
+
 /// What the seed has chosen for this session's schedule.
 struct StrategyParameters {
   double preemption_rate = 0;
@@ -223,6 +245,7 @@ struct StrategyParameters {
   double access_share = 0;
   DelayBudget delay_budget{};
   DelayBudget access_delay_budget{};
+  std::optional<LongDelays> long_delays{};  ///< They take the place of the budgets.
   std::int64_t lowest_priority = 0;
 };
 
@@ -271,7 +294,6 @@ struct Machine {
   SharedVector<Thread*> runnable{};
   SharedVector<Thread*> futex_waiters{};
   SharedMultimap<Nanos, Timer*> timers{};
-  Nanos next_timer = kNever;
   StrategyParameters strategy{};
   Network* network = nullptr;
   std::uint64_t files_created = 0;

@@ -18,14 +18,9 @@ std::uint64_t combine(std::uint64_t hash, std::uint64_t value) {
   return Random(hash ^ value).next();
 }
 
-void noteNextTimer() {
-  Machine& m = machine();
-  m.next_timer = m.timers.empty() ? kNever : m.timers.begin()->first;
-}
-
 void expireTimers() {
   Machine& m = machine();
-  while (m.next_timer <= m.now) {
+  while (!m.timers.empty() && m.timers.begin()->first <= m.now) {
     Timer& timer = *m.timers.begin()->second;
     cancel(timer);
     if (timer.kind == Timer::Kind::kTimeout) {
@@ -58,13 +53,11 @@ void arm(Timer& timer, Nanos deadline) {
   cancel(timer);
   if (deadline == kNever) return;
   timer.entry = machine().timers.emplace(deadline, &timer);
-  noteNextTimer();
 }
 
 void cancel(Timer& timer) {
   if (!timer.entry) return;
   machine().timers.erase(*std::exchange(timer.entry, std::nullopt));
-  noteNextTimer();
 }
 
 void spend(Nanos time) {
@@ -104,6 +97,7 @@ WaitResult block(WaitReason reason, Nanos deadline) {
   if (deadline <= machine().now) return WaitResult::kTimedOut;
   const Nanos start = machine().now;
   announceProgress(self);
+  if (reason != WaitReason::kDescheduled && !self.in_mutex_call) self.released_locks = {};
   self.waiting = reason;
   arm(self.timeout, deadline);
   reschedule();
@@ -165,7 +159,7 @@ Thread& chooseNext() {
       onDeadlock();
       continue;
     }
-    m.now = std::max(m.now, m.next_timer);
+    m.now = std::max(m.now, m.timers.begin()->first);
     expireTimers();
   }
 }

@@ -9,7 +9,6 @@
 #include <list>
 #include <map>
 #include <new>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -61,9 +60,6 @@ template <typename K, typename V>
 using SharedMap = std::map<K, V, std::less<>, SharedAllocator<std::pair<const K, V>>>;
 template <typename K, typename V>
 using SharedMultimap = std::multimap<K, V, std::less<>, SharedAllocator<std::pair<const K, V>>>;
-template <typename K, typename V>
-using SharedHashMap =
-    std::unordered_map<K, V, std::hash<K>, std::equal_to<>, SharedAllocator<std::pair<const K, V>>>;
 
 template <typename T, typename... Args>
 T* makeShared(Args&&... args) {

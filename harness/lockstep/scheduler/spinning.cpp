@@ -17,6 +17,12 @@ constexpr Nanos kHighestBackoffLimit = 32 * kMillisecond;
 /// A wait that times out within this is one round of a polling loop.
 constexpr Nanos kShortWait = 2 * kMillisecond;
 
+// With long delays a spinner's lateness does not matter, and its polls would be half of all calls.
+int weightOf(Poll poll) {
+  const bool hastens = poll == Poll::kEmptyPoll && machine().strategy.long_delays;
+  return static_cast<int>(poll) * (hastens ? 4 : 1);
+}
+
 void resetBackoff(Thread& thread) {
   thread.idle_polls = 0;
   thread.backoff = 0;
@@ -28,9 +34,9 @@ void resetBackoff(Thread& thread) {
 void countPoll(Poll poll) {
   Thread& self = currentThread();
   if (self.unobserved_depth > 0) return;
-  self.idle_polls += static_cast<int>(poll);
+  self.idle_polls += weightOf(poll);
   // In a loop that both polls and reads the clock, the poll must be the one to reach the threshold.
-  const int margin = poll == Poll::kClockRead ? static_cast<int>(Poll::kEmptyPoll) : 0;
+  const int margin = poll == Poll::kClockRead ? weightOf(Poll::kEmptyPoll) : 0;
   if (self.idle_polls < static_cast<int>(Poll::kLoop) + margin) return;
 
   const Nanos now = machine().now;

@@ -11,7 +11,7 @@
 
 namespace moonquake::lockstep {
 
-StrategyParameters drawStrategy(std::uint64_t seed);
+StrategyParameters drawStrategy(std::uint64_t seed, bool long_delays);
 
 void drawPriority(Thread& thread);
 /// The thread has the lowest priority until it next blocks.
@@ -23,7 +23,10 @@ Nanos considerPreemption(Thread& thread, std::uintptr_t site);
 
 /// Returns nothing if the thread goes on with its memory access. Otherwise it returns for how long
 /// the thread must not run, which is 0 if it must only let the others go first.
-std::optional<Nanos> considerAccess(Thread& thread, std::uintptr_t site, Sharing sharing);
+std::optional<Nanos> considerAccess(Thread& thread, std::uintptr_t site, Exposure exposure);
+
+/// The current thread is about to wait for a mutex that `owner` holds.
+void onLockContended(Thread& owner);
 
 bool anyThreadStarves();
 /// Returns the end of `runnable` if each of those threads is stopped.

@@ -131,9 +131,10 @@ Session::Session(const Options& options) {
                              errorText(static_cast<int>(-error)));
   impl_->mapped = true;
 
-  Machine& m = *new (&machine()) Machine{.seed = options.seed,
-                                         .strategy = drawStrategy(options.seed),
-                                         .traces = options.trace_fd >= 0};
+  Machine& m =
+      *new (&machine()) Machine{.seed = options.seed,
+                                .strategy = drawStrategy(options.seed, options.long_delays),
+                                .traces = options.trace_fd >= 0};
   m.preload << options.preload;
   m.overlay << createHostOverlay();
   m.root = &addProcess();

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <vector>
 
@@ -67,6 +68,14 @@ TEST_F(Instrumentation, NeverSplitsOneAtomicOperation) {
 TEST_F(Instrumentation, AnAccessToTheThreadsOwnStackIsNoSwitchPoint) {
   EXPECT_NE(firstFailingSeed(20, inLibrary("fill_heap")), std::nullopt);
   EXPECT_EQ(firstFailingSeed(20, inLibrary("fill_stack")), std::nullopt);
+}
+
+TEST_F(Instrumentation, AUseOfFreedMemoryAborts) {
+  EXPECT_EQ(runWithSeed(1, inLibrary("free_only")).status, 0);
+  for (const char* name : {"access_after_free", "lock_after_free"}) {
+    const int status = runWithSeed(1, inLibrary(name)).status;
+    EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT) << name << " " << status;
+  }
 }
 
 TEST_F(Instrumentation, TimePassesWhileAThreadSpins) {

@@ -143,6 +143,25 @@ TEST_F(Schedules, FindAWakeUpThatIsLostBetweenTheCheckAndTheWait) {
   });
 }
 
+TEST_F(Schedules, OnlyLongDelaysHoldAThreadUpForMoreThanTheBound) {
+  const auto is_prompt = [] {
+    const Clock::time_point start = Clock::now();
+    contendForAMutex();
+    return Clock::now() - start <= kMaxDelay;
+  };
+  int late = 0;
+  for (std::uint64_t seed = 1; seed <= 40; ++seed) {
+    Options options = optionsWithSeed(seed);
+    EXPECT_EQ(runWithOptions(options, is_prompt).status, 0) << seed;
+    options.long_delays = true;
+    const SeededRun run = runWithOptions(options, is_prompt);
+    if (run.status == 0) continue;
+    ++late;
+    EXPECT_EQ(runWithOptions(options, is_prompt).outcome.hash, run.outcome.hash) << seed;
+  }
+  EXPECT_GT(late, 0);
+}
+
 using VirtualTime = NeedsLockstep;
 
 TEST_F(VirtualTime, AWaitCostsAFewCallsHoweverLongItIs) {

@@ -11,9 +11,11 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string_view>
 #include <thread>
+#include <tuple>
 #include <vector>
 
 namespace {
@@ -48,6 +50,27 @@ bool atomicIncrements() {
   };
   runTogether(work, work);
   return counter == 40;
+}
+
+struct Guarded {
+  std::mutex mutex;
+  int value = 0;
+};
+[[gnu::noinline]] void increment(int& value) { ++value; }
+
+enum class LateUse : std::uint8_t { kNone, kAccess, kLock };
+
+/// Without lockstep's check, neither use of the freed object would show.
+bool useAfterFree(LateUse use) {
+  auto object = std::make_unique<Guarded>();
+  Guarded* volatile borrowed = object.get();
+  increment(borrowed->value);
+  object.reset();
+  if (use == LateUse::kAccess) increment(borrowed->value);
+  if (use == LateUse::kLock) std::ignore = borrowed->mutex.try_lock();
+  // Blocks that leave the quarantine are used again.
+  for (int round = 0; round < 10'000; ++round) increment(std::make_unique<Guarded>()->value);
+  return true;
 }
 
 template <typename Flag>
@@ -182,6 +205,9 @@ extern "C" bool runCase(const char* case_name) {
   if (name == "spin_on_load") return spinFor<std::atomic<bool>>(30s);
   if (name == "spin_on_volatile") return spinFor<volatile bool>(1ms);
   if (name == "spin_on_exchange") return spinOnExchange();
+  if (name == "free_only") return useAfterFree(LateUse::kNone);
+  if (name == "access_after_free") return useAfterFree(LateUse::kAccess);
+  if (name == "lock_after_free") return useAfterFree(LateUse::kLock);
   if (name == "ping_pong") return pingPong();
   if (name == "fill_stack") return fillIsWhole(true);
   if (name == "fill_heap") return fillIsWhole(false);
