@@ -53,7 +53,7 @@ add_subdirectory(gpu)
 
 # Live runs, which have a process for each node.
 moonquake_library(moonquake_live
-  DIRS live live/protocol live/node live/library
+  DIRS live live/protocol live/node live/node/callers live/library
   PUBLIC moonquake_harness moonquake_rpc moonquake_process moonquake_netns moonquake_gpu
          moonquake_lockstep)
 # This gives a node's stack traces function names without a sanitizer.

@@ -93,7 +93,8 @@ std::vector<NodeResourceCounts> boundsOf(const RunHistory& history) {
   for (NodeIndex node = 0; node < bounds.size(); ++node) {
     NodeResourceCounts& bound = bounds[node];
     bound.mrs += regionsFor(scenario.nodes[node], served_bytes[node]);
-    // An extra caller has one small buffer, and a call or a task in flight.
+    // An extra caller has one small buffer, and a call or a task in flight. The few buffers that
+    // they share fit in the safety factor.
     const std::size_t callers = scenario.nodes[node].extra_callers;
     bound.mrs += callers * scenario.nodes[node].nics;
     bound.timers += callers;

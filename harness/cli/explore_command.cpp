@@ -67,7 +67,8 @@ class ExploreCommand {
 
   reports::RunResult runScenario(const harness::Scenario& scenario,
                                  harness::RunOptions options) const {
-    if (space_.lockstep && scenario.seed % kFullRecoveryInterval != 1)
+    // Our own engine seldom takes long, and if it does, it may have hung.
+    if (!space_.engine.uses_env && scenario.seed % kFullRecoveryInterval != 1)
       options.max_recovery_time = explore::kShortRecoveryTime;
     return scenario.seed % kDeterminismCheckInterval == 0
                ? runTwice(trial_options_, scenario, options)

@@ -43,6 +43,7 @@ YamlTree generateSettings(Random& random, ScenarioOutline& outline) {
   const std::uint64_t percent_set = random.oneOf({0, 10, 20, 50});
   for (const BoundarySetting& setting : boundarySettings()) {
     if (!random.percent(percent_set) || (setting.limits_recovery && outline.one_path)) continue;
+    if (outline.long_delays && setting.key == "max_pending_tasks") continue;
     if (outline.short_deadlines && setting.key.ends_with("cq_size")) continue;
     if (setting.key == "enable_auto_failover_on_poll" && !outline.engine().has_manual_failover)
       continue;
@@ -80,8 +81,7 @@ YamlTree generateNode(Random& random, ScenarioOutline& outline) {
   }
   if (outline.space.lockstep) {
     if (random.percent(65)) put(node, "threads", random.pickWord({"2", "2", "3", "4"}));
-    if (outline.engine().uses_env && random.percent(35))
-      put(node, "extra_callers", random.pickWord({"2", "2", "3"}));
+    if (outline.long_delays) put(node, "extra_callers", random.pickWord({"3", "4", "6", "8"}));
   } else if (outline.store && random.percent(50)) {
     put(node, "moves", "true");
   }
@@ -95,9 +95,7 @@ YamlTree generateNode(Random& random, ScenarioOutline& outline) {
     put(device, "max_cqe", random.pickWord({"4", "16", "100"}));
   if (outline.rdma) put(node, "device", device);
   if (random.percent(15)) put(node, "engine", generateSettings(random, outline));
-  if (outline.small_queue) {
-    for (const char* key : {"threads", "extra_callers"}) erase(node, key);
-  }
+  if (outline.small_queue) erase(node, "threads");
   return node;
 }
 
@@ -115,7 +113,7 @@ void generateTransports(Random& random, std::span<const PlannedFault> planned_fa
         return planned.action->scope.one_way;
       });
   outline.shm = outline.space.lockstep && engine.has_same_host_transports &&
-                random.percent(needs_network ? 5 : 40);
+                random.percent(needs_network ? 15 : 50);
   if (outline.shm) {
     append(outline.root, "transports", textOf("shm"));
     if (outline.rdma) append(outline.root, "transports", textOf("rdma"));
@@ -139,7 +137,7 @@ void generateCluster(Random random, std::span<const PlannedFault> planned_faults
   generateTransports(random, planned_faults, outline);
   const bool simulated = !outline.space.lockstep;
   // Real threads need about this long for each step of opening a segment.
-  if (!simulated) outline.latency = std::chrono::microseconds(50);
+  if (!simulated) outline.latency = std::chrono::microseconds(outline.long_delays ? 500 : 50);
   YamlTree network;
   if (simulated && random.percent(30))
     put(network, "bandwidth", random.pickWord({"1Gbps", "10Gbps"}));
@@ -159,7 +157,8 @@ void generateCluster(Random random, std::span<const PlannedFault> planned_faults
 
   YamlTree settings = generateSettings(random, outline);
   if (outline.engine().takes_settings) {
-    if (plans_action("bit_flip") || random.percent(10)) put(settings, "verify_checksums", "true");
+    if (plans_action("bit_flip") || random.percent(outline.long_delays ? 20 : 10))
+      put(settings, "verify_checksums", "true");
     if (random.percent(plans_action("stray_client") ? 40 : 5))
       put(settings, "auth_token", "stand-in-for-token-1");
   }

@@ -20,6 +20,8 @@ struct FlowBudget {
 };
 
 FlowBudget flowBudget(const ScenarioOutline& outline) {
+  // The extra callers make most of the calls.
+  if (outline.long_delays) return {.bytes = 256 << 10, .slices = 60, .ticks = 15};
   return outline.space.lockstep ? FlowBudget{.bytes = 1 << 20, .slices = 150, .ticks = 30}
                                 : FlowBudget{.bytes = 8 << 20, .slices = 1500, .ticks = 60};
 }

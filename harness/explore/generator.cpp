@@ -47,7 +47,7 @@ std::string_view triggeringActionFor(const PlannedFault& planned, Random& random
 std::vector<const harness::ActionSpec*> racingActionsOf(const ScenarioSpace& space) {
   constexpr auto kRacing = std::to_array<std::string_view>(
       {"cancel", "free_batch", "reregister", "unregister", "fence", "stop", "kill", "conn_reset",
-       "qp_teardown", "wc_error", "submit_fail"});
+       "qp_teardown", "wc_error", "submit_fail", "device_fatal", "install_fail"});
   std::vector<const harness::ActionSpec*> actions = space.actions;
   std::erase_if(actions,
                 [&](const auto* action) { return std::ranges::count(kRacing, action->name) == 0; });
@@ -82,6 +82,9 @@ void outlineSimulatedRun(Random& random, std::span<const PlannedFault> planned_f
 /// burst, in which threads meet.
 void outlineLockstepRun(Random& random, ScenarioOutline& outline) {
   outline.duration = random.oneOf({10ms, 10ms, 20ms, 20ms, 30ms, 50ms, 100ms, 300ms});
+  // Another engine's profile does not say what slow threads may do to it.
+  outline.long_delays = outline.engine().uses_env && random.percent(85);
+  if (outline.long_delays) outline.duration = random.oneOf({20ms, 30ms, 50ms, 50ms, 100ms});
   outline.hardware = random.percent(70) ? "ideal" : random.pick(harness::hardwareNames());
   // An engine that cannot be told about rails would only time out on them.
   if (outline.railOnly() && !outline.engine().takes_settings) outline.hardware = "roce";
@@ -89,7 +92,8 @@ void outlineLockstepRun(Random& random, ScenarioOutline& outline) {
   if (outline.engine().has_resource_bounds && random.percent(2)) outline.idle_tail = kIdleTail;
   if (!random.percent(65)) return;
   const auto length =
-      std::min(random.oneOf<Duration>({300us, 1ms, 1ms, 3ms, 5ms}), outline.duration / 2);
+      std::min(random.oneOf<Duration>({300us, 1ms, 1ms, 3ms, 5ms}) * (outline.long_delays ? 8 : 1),
+               outline.duration / 2);
   outline.burst = {outline.duration / 10 * random.between(1, 4), length};
   outline.burst->congested = random.percent(10);
 }
@@ -136,6 +140,7 @@ YamlTree generateScenario(std::uint64_t seed, const ScenarioSpace& space) {
   const harness::EngineLimits& limits = space.engine.limits;
   if ((limits.deadline || limits.recovery) && random.percent(95))
     put(outline.root, "pauses", "false");
+  if (outline.long_delays) put(outline.root, "long_delays", "true");
   put(outline.root, "seed", std::to_string(seed));
   put(outline.root, "duration", text::formatDuration(outline.duration + outline.idle_tail));
   generateCluster(sim::namedRandom(seed, "cluster"), planned_faults, outline);

@@ -44,6 +44,8 @@ struct ScenarioOutline {
   bool one_path = false;
   /// With `one_path`: no deadline is long enough for a task to wait while that path is found.
   bool short_deadlines = false;
+  /// Threads are delayed for long, and every node has extra callers.
+  bool long_delays = false;
   bool notifies = false;  ///< A fault is triggered by a notification.
   bool merges = false;    ///< An engine merges adjacent requests.
   /// A queue may be full. If that refuses the batch of one of `threads`, the run is over.

@@ -69,6 +69,21 @@ LiveCluster::LiveCluster(const Context& context, harness::RunMode mode, const Li
   for (NodeIndex node = 0; node < context.history.scenario().nodes.size(); ++node) {
     add(nodes_.emplace_back(context, node, engineObserver(node), shared_));
   }
+  if (std::ranges::any_of(nodes_, &LiveNode::hasExtraCallers))
+    wakeExtraCallersAt(context.history.trafficStart());
+}
+
+// All nodes' callers wake together, so that their calls overlap, and by the run's clock, so that
+// they meet the faults however far that lags.
+void LiveCluster::wakeExtraCallersAt(TimePoint time) {
+  using namespace std::chrono_literals;
+  const harness::RunHistory& history = context().history;
+  if (time >= history.healTime()) return;
+  const Duration interval = std::clamp<Duration>(history.scenario().duration / 16, 200us, 10ms);
+  at(time, [this, time, interval] {
+    for (LiveNode& node : nodes_) node.wakeExtraCallers(interval);
+    wakeExtraCallersAt(time + interval);
+  });
 }
 
 LiveNodeConfig LiveCluster::commonNodeConfig(const LiveOptions& options, NodeRpcClient& rpc) const {

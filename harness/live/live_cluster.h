@@ -46,6 +46,7 @@ class LiveCluster final : public harness::ClusterBase {
   LiveNodeConfig commonNodeConfig(const LiveOptions& options, NodeRpcClient& rpc) const;
   void nameNodesByAddress();
   void startStore();
+  void wakeExtraCallersAt(TimePoint time);
   void sendHeartbeats(TimePoint now);
   void printSharedLog() const;
   bool kernelSupports(RuleEffect effect);

@@ -235,6 +235,15 @@ std::optional<harness::NodeResourceCounts> LiveNode::resources() {
   return usage;
 }
 
+void LiveNode::wakeExtraCallers(Duration interval) {
+  if (hasExtraCallers() && running())
+    shared_.rpc.post<&EngineServer::wakeExtraCallers>(index(), interval);
+}
+
+std::string LiveNode::unfinishedExtraCall() {
+  return hasExtraCallers() ? call<&EngineServer::unfinishedExtraCall>() : "";
+}
+
 harness::NodeResourceCounts LiveNode::finish() {
   saveHits();
   const harness::NodeResourceCounts leaked = call<&NodeRuntime::countLeakedResources>();

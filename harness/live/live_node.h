@@ -85,6 +85,11 @@ class LiveNode final : public harness::ClusterNode,
   }
   void releaseCompletions() override { agent_.releaseCompletions(); }
 
+  bool hasExtraCallers() const { return spec().extra_callers > 0 && spec().library.empty(); }
+  /// The next such call comes after `interval`.
+  void wakeExtraCallers(Duration interval);
+  std::string unfinishedExtraCall() override;
+
   PendingCallbacks& callbacks() { return callbacks_; }
   bool mapsPeerSlots() const { return shared_.options.launchers.empty(); }
   SlotAddressMap& addressMap() { return address_map_; }

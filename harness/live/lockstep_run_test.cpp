@@ -7,9 +7,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
+#include <array>
 #include <cstdlib>
 #include <ctime>
+#include <functional>
 #include <mutex>
 #include <random>
 #include <sstream>
@@ -129,34 +130,67 @@ TEST_F(LockstepRunTest, TheEngineMayRefuseAStrayRequestOnANodeWithThreads) {
 }
 
 Scenario withExtraCallers() {
-  return unwrap(
-      harness::parseScenario("duration: 30ms\nnodes: {a: {extra_callers: 2}, b: {}}\n"
-                             "workload: [{from: a, to: b, size: 4KiB, rate: 2000/s}]",
-                             "test.yaml"));
+  return unwrap(harness::parseScenario(
+      "duration: 30ms\nnodes: {a: {extra_callers: 2}, b: {extra_callers: 2}}\n"
+      "workload: [{from: a, to: b, size: 4KiB, rate: 2000/s}]",
+      "test.yaml"));
 }
 
 TEST_F(LockstepRunTest, ExtraCallersPassAndRepeat) {
-  const RunResult run = runLockstep(withExtraCallers(), 1);
+  Scenario scenario = withExtraCallers();
+  const RunResult run = runLockstep(scenario, 1);
   EXPECT_EQ(run.verdict, Verdict::kPass) << describeRun(run);
-  EXPECT_EQ(runLockstep(withExtraCallers(), 1).trace_hash, run.trace_hash);
+  EXPECT_EQ(runLockstep(scenario, 1).trace_hash, run.trace_hash);
+
+  scenario.long_delays = true;
+  const RunResult delayed = runLockstep(scenario, 1);
+  EXPECT_NE(delayed.verdict, Verdict::kFail) << describeRun(delayed);
+  EXPECT_NE(delayed.trace_hash, run.trace_hash);
+  EXPECT_EQ(runLockstep(scenario, 1).trace_hash, delayed.trace_hash);
 }
 
-TEST_F(LockstepRunTest, ExtraCallersNoticeAWriteToAnUnregisteredBuffer) {
-  struct LateWriter : FaultProxyTransport {
+/// Returns whether a run has that outcome, if `tamper` sees each of the extra callers' requests
+/// before a transport does.
+bool extraCallersNotice(const std::string& outcome, const std::function<void(Request&)>& tamper) {
+  struct Tamperer : FaultProxyTransport {
     using FaultProxyTransport::FaultProxyTransport;
     Status submitTransferTasks(SubBatchRef batch, const std::vector<Request>& requests) override {
-      if (std::byte* const earlier = buffer) *earlier = std::byte{0};
-      if (requests.at(0).length < 4096) buffer = static_cast<std::byte*>(requests[0].source);
-      return FaultProxyTransport::submitTransferTasks(batch, requests);
+      std::vector<Request> changed = requests;
+      for (Request& request : changed) {
+        if (request.length < 4096) tamper(request);
+      }
+      return FaultProxyTransport::submitTransferTasks(batch, changed);
     }
-    std::atomic<std::byte*> buffer{nullptr};
+    std::function<void(Request&)> tamper;
   };
   harness::RunOptions options;
-  options.wrap_transport = [](std::shared_ptr<Transport> inner) {
-    return std::make_shared<LateWriter>(std::move(inner));
+  options.wrap_transport = [&](std::shared_ptr<Transport> inner) {
+    const auto transport = std::make_shared<Tamperer>(std::move(inner));
+    transport->tamper = tamper;
+    return transport;
   };
-  EXPECT_TRUE(outcomeContains(runLockstep(withExtraCallers(), 1, {}, options),
-                              "the buffer was written after the call had returned OK"));
+  return std::ranges::any_of(std::array{1, 2, 3, 4}, [&](int seed) {
+    return static_cast<bool>(
+        outcomeContains(runLockstep(withExtraCallers(), seed, {}, options), outcome));
+  });
+}
+
+TEST_F(LockstepRunTest, ExtraCallersNoticeLateWrites) {
+  const auto write_to_last = [](Request::OpCode opcode) {
+    return [opcode, last = static_cast<std::byte*>(nullptr)](const Request& request) mutable {
+      if (last != nullptr) *last = std::byte{0};
+      if (request.opcode == opcode) last = static_cast<std::byte*>(request.source);
+    };
+  };
+  EXPECT_TRUE(extraCallersNotice("the buffer was written after the call had returned OK",
+                                 write_to_last(Request::WRITE)));
+  EXPECT_TRUE(extraCallersNotice("a read landed after its status was terminal",
+                                 write_to_last(Request::READ)));
+}
+
+TEST_F(LockstepRunTest, ExtraCallersNoticeAReadWithoutItsData) {
+  EXPECT_TRUE(extraCallersNotice("a read completed without its data",
+                                 [](Request& request) { request.length = 1; }));
 }
 
 // Over shared memory, a task's length changes no call, time or error.

@@ -21,6 +21,7 @@ struct NodeRpcMethods
           &EngineServer::submitAndNotify, &EngineServer::cancelTransfer, &EngineServer::readBatch,
           &EngineServer::readTasks, &EngineServer::getTaskReport, &EngineServer::progressBatch,
           &EngineServer::receiveNotification, &EngineServer::countFallbacks,
+          &EngineServer::wakeExtraCallers, &EngineServer::unfinishedExtraCall,
           &NodeRuntime::setHookedTransports, &NodeRuntime::setSocketsHooked,
           &NodeRuntime::allocateGpuSlots, &NodeRuntime::memoryFreed, &NodeRuntime::countResources,
           &NodeRuntime::countLeakedResources, &NodeStreams::resetStreams,

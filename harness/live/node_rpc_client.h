@@ -59,9 +59,9 @@ class NodeRpcClient final : public harness::SlotMemory {
   /// result, or nothing if the process has exited or hung.
   std::optional<std::string> roundTrip(NodeIndex node, const rpc::Frame& frame);
   /// Calls the node's process, and does not wait for a reply.
-  template <auto Method>
-  void post(NodeIndex node) {
-    send(connections_[node], NodeRpcMethods::makeFrame<Method>(rpc::Frame::Kind::kCall));
+  template <auto Method, typename... Args>
+  void post(NodeIndex node, const Args&... args) {
+    send(connections_[node], NodeRpcMethods::makeFrame<Method>(rpc::Frame::Kind::kCall, args...));
     dispatch();
   }
 

@@ -8,6 +8,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "harness/actions/cluster.h"
 #include "harness/actions/hook_chains.h"
@@ -44,6 +45,8 @@ class ClusterNode {
   virtual std::size_t tearDownQps(QpTeardown how, const QpFilter& chosen) = 0;
   virtual void releaseCompletions() = 0;
 
+  /// Returns the name of the oldest call that the node's `extra_callers` still wait for, or "".
+  virtual std::string unfinishedExtraCall() { return ""; }
   bool hasProcess() const { return process_ != nullptr; }
   /// Publishes the resource counts of the node's process to the history, if it is running.
   void publishResources();

@@ -78,6 +78,7 @@ class ScenarioRun : RunObserver {
   void start();
   void heal();
   void recover();
+  void awaitExtraCallers();
   void shutDown();
   void countResources();
   void runUntil(TimePoint limit);
@@ -216,10 +217,24 @@ void ScenarioRun::recover() {
   waitFor(simulation_.now() + linger_time + recoveryTimeout(scenario_), [this] {
     return workload_.isQuiescent() && pending_calls_.empty() && !checkers_.isWaiting();
   });
+  awaitExtraCallers();
   runUntil(std::max(simulation_.now(), history_.healTime() + linger_time) + start_up_time_ + 10ms);
   workload_.verify();
   countResources();
   if (!aborted_) history_.publish(&RunObserver::onRecoveryEnded);
+}
+
+// A shutdown would end their calls, and so hide one that hangs.
+void ScenarioRun::awaitExtraCallers() {
+  const Duration limit = recoveryTimeout(scenario_);
+  for (NodeIndex node = 0; node < scenario_.nodes.size(); ++node) {
+    std::string call;
+    waitFor(simulation_.now() + limit, [&] {
+      call = cluster_->nodes()[node]->unfinishedExtraCall();
+      return call.empty();
+    });
+    if (!aborted_ && !call.empty()) history_.publish(&RunObserver::onCallHung, node, call, limit);
+  }
 }
 
 void ScenarioRun::shutDown() {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "faultproxy/rpc/server.h"
-#include "harness/live/node/extra_callers.h"
+#include "harness/live/node/callers/extra_callers.h"
 #include "harness/live/node/node_runtime.h"
 #include "harness/live/node/submit_threads.h"
 #include "harness/workload/engine_under_test.h"
@@ -34,7 +34,7 @@ Status EngineServer::start(const SettingPairs& settings) {
   TransferEngine& engine = engine_.emplace(config, runtime_.engineOptions());
   if (node_config_.threads > 1)
     submit_threads_ = std::make_unique<SubmitThreads>(engine, node_config_.threads);
-  if (node_config_.extra_callers > 0) {
+  if (node_config_.extra_callers > 0 && engine.available()) {
     extra_callers_ = std::make_unique<ExtraCallers>(
         engine, node_config_.extra_callers, node_config_.seed + node_config_.incarnation,
         [this](const std::string& call, const Status& why) {
@@ -58,17 +58,19 @@ void EngineServer::heartbeat() {
 
 void EngineServer::shutdown(CallbackId callback_id) {
   TransferEngine& engine = engineAfterSubmissions();
-  if (extra_callers_) extra_callers_->releaseBuffers();
+  if (extra_callers_) return extra_callers_->shutDownEngine(makeCallback(callback_id));
   engine.shutdown(makeCallback(callback_id));
 }
 
 void EngineServer::openSegment(const std::string& name, CallbackId callback_id) {
+  if (extra_callers_) extra_callers_->addPeer(name);
   engine_->openSegment(name, [this, callback_id](const Status& status, SegmentID handle) {
     rpc_.notify<&NodeUpcallHandler::onCallback>(callback_id, status, handle);
   });
 }
 
 void EngineServer::openByName(const std::string& name, SegmentID handle, CallbackId callback_id) {
+  if (extra_callers_) extra_callers_->addPeer(name);
   harness::openByName(engineAfterSubmissions(), name, handle,
                       [this, callback_id](const Status& status, SegmentID id) {
                         rpc_.notify<&NodeUpcallHandler::onCallback>(callback_id, status, id);
@@ -76,7 +78,11 @@ void EngineServer::openByName(const std::string& name, SegmentID handle, Callbac
 }
 
 StatusAnd<SegmentInfo> EngineServer::getSegmentInfo(SegmentID handle) {
-  return withOutput<SegmentInfo>([&](auto& info) { return engine_->getSegmentInfo(handle, info); });
+  return withOutput<SegmentInfo>([&](SegmentInfo& info) {
+    Status status = engine_->getSegmentInfo(handle, info);
+    std::erase_if(info.buffers, CallerBuffers::isOne);
+    return status;
+  });
 }
 
 void EngineServer::fencePeer(const std::string& name, CallbackId callback_id) {
@@ -101,13 +107,12 @@ BatchID EngineServer::allocateBatch(std::size_t capacity, bool may_be_refused) {
 }
 
 Status EngineServer::submitTransfer(BatchID batch, const std::vector<Request>& requests) {
-  return submit(batch, requests.at(0),
-                [=, this] { return engine_->submitTransfer(batch, requests); });
+  return submit(batch, [=, this] { return engine_->submitTransfer(batch, requests); });
 }
 
 Status EngineServer::submitAndNotify(BatchID batch, const std::vector<Request>& requests,
                                      const Notification& notification) {
-  return submit(batch, requests.at(0),
+  return submit(batch,
                 [=, this] { return engine_->submitTransfer(batch, requests, notification); });
 }
 
@@ -141,8 +146,18 @@ StatusAnd<TransferStatus> EngineServer::progressBatch(BatchID batch) {
 }
 
 StatusAnd<std::vector<Notification>> EngineServer::receiveNotification() {
-  return withOutput<std::vector<Notification>>(
-      [&](auto& notifications) { return engine_->receiveNotification(notifications); });
+  return withOutput<std::vector<Notification>>([&](auto& notifications) {
+    return extra_callers_ ? extra_callers_->receiveForHarness(notifications)
+                          : engine_->receiveNotification(notifications);
+  });
+}
+
+void EngineServer::wakeExtraCallers(Duration interval) {
+  if (extra_callers_) extra_callers_->wake(interval);
+}
+
+std::string EngineServer::unfinishedExtraCall() {
+  return extra_callers_ ? extra_callers_->unfinishedCall() : "";
 }
 
 std::uint64_t EngineServer::countFallbacks() { return harness::countFallbacks(*engine_); }
@@ -153,9 +168,7 @@ StatusCallback EngineServer::makeCallback(CallbackId callback_id) {
   };
 }
 
-Status EngineServer::submit(BatchID batch, const Request& first,
-                            std::function<Status()> submit_call) {
-  if (extra_callers_) extra_callers_->wake(first);
+Status EngineServer::submit(BatchID batch, std::function<Status()> submit_call) {
   if (!submit_threads_ || batch == refusable_batch_) return submit_call();
   submit_threads_->enqueue(batch, [this, submit_call = std::move(submit_call)] {
     if (const Status status = submit_call(); !status.ok())

@@ -54,6 +54,7 @@ class EngineServer {
   void openSegment(const std::string& name, CallbackId callback_id);
   void openByName(const std::string& name, SegmentID handle, CallbackId callback_id);
   Status closeSegment(SegmentID handle) { return engineAfterSubmissions().closeSegment(handle); }
+  /// It leaves out the buffers of the peer's extra callers.
   StatusAnd<SegmentInfo> getSegmentInfo(SegmentID handle);
   void fencePeer(const std::string& name, CallbackId callback_id);
 
@@ -82,10 +83,12 @@ class EngineServer {
   StatusAnd<TransferStatus> progressBatch(BatchID batch);
   StatusAnd<std::vector<Notification>> receiveNotification();
   std::uint64_t countFallbacks();
+  void wakeExtraCallers(Duration interval);
+  std::string unfinishedExtraCall();
 
  private:
   StatusCallback makeCallback(CallbackId callback_id);
-  Status submit(BatchID batch, const Request& first, std::function<Status()> submit_call);
+  Status submit(BatchID batch, std::function<Status()> submit_call);
   /// Waits for all queued submissions, or for that batch's, and returns the engine. It is for calls
   /// that an application makes only after those.
   TransferEngine& engineAfterSubmissions();
