@@ -10,8 +10,9 @@ namespace {
 
 static_assert(OPCODE_READ == Request::READ && OPCODE_WRITE == Request::WRITE);
 
-/// While tasks are found ended, their whole batch is read once in this many polls.
-constexpr std::uint32_t kPollsPerBatchRead = 16;
+/// Reading a whole batch may cost as much as reading all its tasks. So a caller that goes from task
+/// to task reads it once in this many.
+constexpr std::size_t kTasksPerBatchRead = 32;
 
 bool hasBadOpcode(const transfer_request_t& request) {
   return request.opcode != OPCODE_READ && request.opcode != OPCODE_WRITE;
@@ -99,21 +100,22 @@ Status Submission::poll(std::size_t task, transfer_status_t& status) {
   const TaskLocation location = locate(task);
   TargetBatch& target = targets_[location.target];
   TransferEngine& engine = adapter_.engine();
-  // A task that has a notification ends with its batch.
-  TransferStatus read{target.status};
-  if (!notifies_ && target.status != COMPLETED) {
-    if (Status error = engine.getTransferStatus(target.batch, location.task, read); !error.ok())
-      return error;
-    target.ended_reads = isTerminal(read.s) ? target.ended_reads + 1 : 0;
-  }
-  if (!isTerminal(target.status) && (notifies_ || target.ended_reads % kPollsPerBatchRead == 1)) {
-    TransferStatus whole;
-    if (Status error = engine.getTransferStatus(target.batch, whole); !error.ok()) return error;
-    target.status = whole.s;
-    if (whole.s == COMPLETED) ++completed_targets_;
-    if (notifies_) read.s = whole.s;
+  const bool repeats = std::exchange(target.last_polled, location.task) == location.task;
+  if (!target.outcome && (notifies_ || repeats || location.task % kTasksPerBatchRead == 0)) {
+    target.outcome = engine.waitTransferCompletion(target.batch, Duration::zero());
+    if (target.outcome && target.outcome->ok()) ++completed_targets_;
   }
 
+  TransferStatus read;
+  if (target.outcome && target.outcome->ok()) {
+    read.s = COMPLETED;
+  } else if (notifies_) {
+    // A task that has a notification ends with its batch.
+    read.s = target.outcome ? FAILED : PENDING;
+  } else if (Status error = engine.getTransferStatus(target.batch, location.task, read);
+             !error.ok()) {
+    return error;
+  }
   if (read.s == COMPLETED) {
     status = {STATUS_COMPLETED, lengths_[task]};
   } else {
@@ -127,7 +129,7 @@ Status Submission::takeFailure(std::size_t task) {
   const TaskLocation location = locate(task);
   TargetBatch& target = targets_[location.target];
   if (std::exchange(target.failure_reported, true)) return {};
-  if (notifies_) return adapter_.engine().waitTransferCompletion(target.batch);
+  if (notifies_) return target.outcome.value_or(Status());
   TaskReport report;
   adapter_.engine().getTaskReport(target.batch, location.task, report);
   return Status::Unavailable(toString(report));
@@ -135,14 +137,13 @@ Status Submission::takeFailure(std::size_t task) {
 
 void Submission::cancel() {
   for (const TargetBatch& target : targets_) {
-    if (!isTerminal(target.status)) adapter_.engine().cancelTransfer(target.batch);
+    if (!target.outcome) adapter_.engine().cancelTransfer(target.batch);
   }
 }
 
 void Submission::waitAndFree() {
   for (const TargetBatch& target : targets_) {
-    isTerminal(target.status) ? adapter_.engine().freeBatch(target.batch)
-                              : adapter_.waitAndFree(target.batch);
+    target.outcome ? adapter_.engine().freeBatch(target.batch) : adapter_.waitAndFree(target.batch);
   }
 }
 

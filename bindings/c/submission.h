@@ -3,6 +3,7 @@
 #include <transfer_engine_c.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -38,8 +39,8 @@ class Submission {
  private:
   struct TargetBatch {
     BatchID batch = 0;
-    TransferStatusEnum status = PENDING;  ///< That of the whole batch, when it was last read.
-    std::uint32_t ended_reads = 0;        ///< How many polls in a row have found their task ended.
+    std::optional<Status> outcome{};  ///< It is set once the whole batch is known to have ended.
+    std::size_t last_polled = 0;
     bool failure_reported = false;
   };
   struct TaskLocation {

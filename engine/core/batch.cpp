@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "engine/platform/os/caller_progress.h"
 #include "engine/util/backoff.h"
@@ -287,6 +288,25 @@ std::optional<Status> Batch::wait(TimePoint until) {
   --waiting;
   recent_waits.end();
   return result;
+}
+
+std::optional<Status> Batch::tryWait() {
+  using Clock = os::BusyPollDetector::Clock;
+  thread_local os::BusyPollDetector recent_polls;
+  const Clock::time_point start = Clock::now();
+  const bool spinning = recent_polls.begin(id_, start);
+  const std::uint64_t seen_signals = progress_signal_->signalCount();
+  const auto signalled = [&] { return progress_signal_->signalCount() != seen_signals; };
+  std::optional<Status> result = pollForOutcome(SIZE_MAX);
+  if (result || !spinning) return result;
+
+  const auto done = [&] {
+    return signalled() || Clock::now() - start > os::BusyPollDetector::kSlice;
+  };
+  if (!recent_polls.sustained() || !context_.runtime.network.borrowThread(std::cref(done)))
+    std::this_thread::yield();
+  recent_polls.end(Clock::now());
+  return signalled() ? pollForOutcome(SIZE_MAX) : std::nullopt;
 }
 
 std::size_t Batch::unfinishedTasks() {

@@ -47,6 +47,9 @@ class Batch : public std::enable_shared_from_this<Batch> {
   /// Polls until every task and notification has ended. Returns OK or the first failure, or nullopt
   /// if `until` passes first.
   std::optional<Status> wait(TimePoint until);
+  /// Works like `wait`, but never sleeps. A thread that calls it in a tight loop does the network
+  /// executor's work, or else yields to it.
+  std::optional<Status> tryWait();
   Status report(std::size_t task, TaskReport& report);
   /// Cancels one task, or all of them if `task` is nullopt.
   Status cancel(std::optional<std::size_t> task);

@@ -295,7 +295,9 @@ std::optional<Status> TransferEngine::waitTransferCompletion(BatchID batch, Dura
   if (!status.ok()) return status;
   status = withBatch(*impl_, batch, [&](Batch& found) {
     const bool forever = limit > std::chrono::years(1);
-    result = found.wait(forever ? TimePoint::max() : impl_->env->now() + limit);
+    result = limit <= Duration::zero()
+                 ? found.tryWait()
+                 : found.wait(forever ? TimePoint::max() : impl_->env->now() + limit);
     return Status();
   });
   return status.ok() ? result : status;

@@ -214,7 +214,8 @@ TaskFailure NamedSegmentSubmission::checkRestart(TaskRun& run, TaskRuns& runs) c
     return snapshot_->last_gap > accepted_at_ ||
            snapshot_->earlier_ranges.overlaps(remoteRangeOf(request));
   };
-  if (identity_.incarnation != accepted_incarnation_ && run.bytes > 0 &&
+  const bool has_past = snapshot_->last_gap > accepted_at_ || !snapshot_->earlier_ranges.empty();
+  if (identity_.incarnation != accepted_incarnation_ && run.bytes > 0 && has_past &&
       runs.splitBy(run, may_be_predecessors)) {
     return {FailureReason::kStale,
             "the peer has restarted, and that address may be its predecessor's; open its "

@@ -146,7 +146,8 @@ int submitTransfer(transfer_engine_t engine, batch_id_t batch, transfer_request_
 /* Also notifies each target after its data. A task is PENDING until the target has queued it. */
 int submitTransferWithNotify(transfer_engine_t engine, batch_id_t batch,
                              transfer_request_t* requests, size_t count, notify_msg_t notification);
-/* Never blocks. Tasks make progress whether or not they are polled. */
+/* Never sleeps. Tasks make progress whether or not they are polled, but a thread that polls one
+ * batch in a tight loop does the engine's work, for about 20 microseconds in each call. */
 int getTransferStatus(transfer_engine_t engine, batch_id_t batch, size_t task,
                       transfer_status_t* status);
 

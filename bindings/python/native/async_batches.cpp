@@ -19,11 +19,8 @@ Status AsyncBatches::checkKnown(BatchID batch) {
 }
 
 std::optional<Status> AsyncBatches::poll(EngineAdapter& adapter, BatchID batch) {
-  TransferStatus progress;
-  Status status = checkKnown(batch);
-  if (status.ok()) status = adapter.engine().getTransferStatus(batch, progress);
-  if (!status.ok()) return status;
-  if (!isTerminal(progress.s)) return std::nullopt;
+  if (Status status = checkKnown(batch); !status.ok()) return status;
+  if (!adapter.engine().waitTransferCompletion(batch, Duration::zero())) return std::nullopt;
   return waitAndFree(adapter, {batch}, nullptr);
 }
 

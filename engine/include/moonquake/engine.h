@@ -178,7 +178,9 @@ class TransferEngine {
   /// Blocks until the batch is terminal. Returns OK if it completed, and otherwise the first
   /// failure. The caller must still free the batch.
   Status waitTransferCompletion(BatchID batch);
-  /// Waits with a timeout. Returns nullopt if the batch is still PENDING after about `limit`.
+  /// Waits with a timeout. Returns nullopt if the batch is still PENDING after about `limit`. With
+  /// a limit of zero it never sleeps, and a thread that calls it in a tight loop does the engine's
+  /// work for about 20 microseconds in each call.
   std::optional<Status> waitTransferCompletion(BatchID batch, Duration limit);
   /// Allocates a batch, submits the requests, waits for them and frees the batch.
   Status transferSync(const std::vector<Request>& requests);

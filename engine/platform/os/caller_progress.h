@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <utility>
 
 namespace moonquake::os {
 
@@ -68,6 +70,38 @@ class BackToBackWaitCounter {
 
   Clock::time_point ended_at_;
   std::uint64_t length_ = 0;
+};
+
+/// Detects when one thread does little else than poll one batch after another until each ends, so
+/// that it should run the loop itself. Polls that come in bursts or at intervals do not count,
+/// since the loop would be idle between them.
+class BusyPollDetector {
+ public:
+  using Clock = std::chrono::steady_clock;
+  /// How long one poll may run the loop.
+  static constexpr std::chrono::microseconds kSlice{20};
+
+  /// Marks the start of a poll. Returns whether the thread is spinning on that batch.
+  bool begin(std::uint64_t batch, Clock::time_point now) {
+    const Clock::duration gap = now - ended_at_;
+    credit_ += gap <= kMaxGap ? gap : -kPenalty * std::min<Clock::duration>(gap, kMaxCredit);
+    credit_ = std::clamp<Clock::duration>(credit_, {}, kMaxCredit);
+    ended_at_ = now;
+    return std::exchange(batch_, batch) == batch && gap <= kMaxGap;
+  }
+  /// Whether it has spun for long enough, and for most of the time.
+  bool sustained() const { return credit_ >= kMaxCredit / 2; }
+  void end(Clock::time_point now) { credit_ += now - std::exchange(ended_at_, now); }
+
+ private:
+  static constexpr std::chrono::microseconds kMaxGap{10};
+  static constexpr std::chrono::microseconds kMaxCredit{2000};
+  /// Time between polls counts this many times against the time spent polling.
+  static constexpr int kPenalty = 4;
+
+  std::uint64_t batch_ = 0;
+  Clock::time_point ended_at_;
+  Clock::duration credit_{};
 };
 
 }  // namespace moonquake::os

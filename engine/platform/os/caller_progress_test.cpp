@@ -159,5 +159,25 @@ TEST(WaitStreak, APauseOrAResetRestartsTheCount) {
   EXPECT_FALSE(counter.begin());
 }
 
+TEST(BusyPollDetector, OnlySustainedSpinningOnOneBatchCounts) {
+  using namespace std::chrono_literals;
+  // Counts the polls that would run the loop, in 100 bursts with a pause after each.
+  const auto borrowing_polls = [](int burst, Duration pause, int batches) {
+    BusyPollDetector detector;
+    BusyPollDetector::Clock::time_point now;
+    int count = 0;
+    for (int i = 0; i < 100 * burst; ++i) {
+      now += i % burst == 0 ? pause : 1us;
+      if (detector.begin(i % batches, now) && detector.sustained()) ++count;
+      detector.end(now);
+    }
+    return count;
+  };
+  EXPECT_GT(borrowing_polls(500, 30us, 1), 45'000);
+  EXPECT_EQ(borrowing_polls(500, 30us, 2), 0);
+  EXPECT_EQ(borrowing_polls(500, 200us, 1), 0);
+  EXPECT_EQ(borrowing_polls(1, 15us, 1), 0);
+}
+
 }  // namespace
 }  // namespace moonquake::os
