@@ -1,5 +1,9 @@
 // Tests of which memory is exported to local peers, and to whom.
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
 
 #include "engine/platform/os/shared_file.h"
 #include "engine/platform/os/unix_socket.h"
@@ -181,6 +185,22 @@ TEST(FdListener, OnlyTheRightTicketIsAcceptedAndPendingConnectionsAreBounded) {
   EXPECT_OK(os::receiveDescriptor(client.fd(), received));
   EXPECT_FALSE(os::receiveDescriptor(truncated.fd(), received).ok());
   EXPECT_FALSE(listener.take(right));
+}
+
+TEST(PassedDescriptors, OneThatNobodyClaimedIsNotTakenForTheNext) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends.data()), 0);
+  const FileDescriptor out(ends[0]);
+  const FileDescriptor in(ends[1]);
+  for (const int tag : {1, 2, 3}) {
+    FileDescriptor file;
+    ASSERT_OK(os::createSharedFile("sized by its tag", tag * 4096, file));
+    ASSERT_OK(os::sendDescriptor(out.fd(), file.fd(), tag));
+  }
+  FileDescriptor received;
+  ASSERT_OK(os::receiveDescriptor(in.fd(), received, 2));
+  EXPECT_EQ(lseek(received.fd(), 0, SEEK_END), 2 * 4096);
+  EXPECT_FALSE(os::receiveDescriptor(in.fd(), received, 4).ok());
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "engine/util/text/errno_text.h"
 
@@ -37,7 +38,7 @@ Socket openAtName(std::string_view name, Call call) {
   return opened;
 }
 
-/// A one-byte message with room for one descriptor.
+/// A message of a tag, with room for one descriptor.
 struct ScmRightsMessage {
   ScmRightsMessage() {
     message.msg_iov = &data;
@@ -48,8 +49,8 @@ struct ScmRightsMessage {
   ScmRightsMessage(const ScmRightsMessage&) = delete;
   ScmRightsMessage& operator=(const ScmRightsMessage&) = delete;
 
-  char byte = 0;
-  iovec data{&byte, 1};
+  std::uint64_t tag = 0;
+  iovec data{&tag, sizeof tag};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{};
 };
@@ -95,8 +96,9 @@ bool receiveHello(const Socket& socket, std::span<std::byte> hello) {
   return std::cmp_equal(recv(socket.fd(), hello.data(), hello.size(), MSG_TRUNC), hello.size());
 }
 
-Status sendDescriptor(int socket, int fd) {
+Status sendDescriptor(int socket, int fd, std::uint64_t tag) {
   ScmRightsMessage rights;
+  rights.tag = tag;
   cmsghdr* header = CMSG_FIRSTHDR(&rights.message);
   header->cmsg_len = CMSG_LEN(sizeof fd);
   header->cmsg_level = SOL_SOCKET;
@@ -108,20 +110,27 @@ Status sendDescriptor(int socket, int fd) {
   return {};
 }
 
-Status receiveDescriptor(int socket, FileDescriptor& descriptor) {
-  ScmRightsMessage rights;
-  if (TEMP_FAILURE_RETRY(recvmsg(socket, &rights.message, MSG_CMSG_CLOEXEC)) < 0) {
-    return unixSocketError("cannot receive a descriptor");
+Status receiveDescriptor(int socket, FileDescriptor& descriptor, std::uint64_t tag) {
+  // The limit keeps a peer that never stops sending from holding this thread.
+  constexpr int kMaxSkipped = 256;
+  for (int skipped = 0; skipped < kMaxSkipped; ++skipped) {
+    ScmRightsMessage rights;
+    if (TEMP_FAILURE_RETRY(recvmsg(socket, &rights.message, MSG_CMSG_CLOEXEC)) < 0) {
+      return unixSocketError("cannot receive a descriptor");
+    }
+    const cmsghdr* header = CMSG_FIRSTHDR(&rights.message);
+    if (header == nullptr || header->cmsg_type != SCM_RIGHTS ||
+        header->cmsg_len != CMSG_LEN(sizeof(int))) {
+      break;
+    }
+    int fd = -1;
+    std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
+    FileDescriptor received(fd);
+    if (rights.tag != tag) continue;
+    descriptor = std::move(received);
+    return {};
   }
-  const cmsghdr* header = CMSG_FIRSTHDR(&rights.message);
-  if (header == nullptr || header->cmsg_type != SCM_RIGHTS ||
-      header->cmsg_len != CMSG_LEN(sizeof(int))) {
-    return Status::Unavailable("a descriptor did not arrive; this process may have too many open");
-  }
-  int fd = -1;
-  std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
-  descriptor = FileDescriptor(fd);
-  return {};
+  return Status::Unavailable("a descriptor did not arrive; this process may have too many open");
 }
 
 void sendWakeup(const Socket& socket) { send(socket.fd(), "", 1, MSG_NOSIGNAL); }

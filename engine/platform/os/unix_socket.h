@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,9 +30,10 @@ Status connectUnix(std::string_view name, std::span<const std::byte> hello, Sock
 bool receiveHello(const Socket& socket, std::span<std::byte> hello);
 
 /// These two take any Unix socket that keeps message boundaries, and block if it does.
-Status sendDescriptor(int socket, int fd);
-/// On a socket that does not block, the descriptor must already have been sent.
-Status receiveDescriptor(int socket, FileDescriptor& descriptor);
+Status sendDescriptor(int socket, int fd, std::uint64_t tag = 0);
+/// On a socket that does not block, the descriptor must already have been sent. Earlier ones with
+/// another tag, which nobody has claimed, are closed.
+Status receiveDescriptor(int socket, FileDescriptor& descriptor, std::uint64_t tag = 0);
 
 /// Sends a message that only wakes the other end. If the socket is full, earlier ones will do so.
 void sendWakeup(const Socket& socket);

@@ -27,12 +27,12 @@ void merge(RailSet::Route& to, const RailSet::Route& route) {
 }  // namespace
 
 RailSet::RailSet(PeerChannel& channel, NicList nics, EndpointCache& cache,
-                 const PeerTable& all_peers, Closure on_keys_invalid)
+                 const PeerTable& all_peers, RkeyCache& rkeys)
     : channel_(channel),
       nics_(nics),
       cache_(cache),
       all_peers_(all_peers),
-      on_keys_invalid_(std::move(on_keys_invalid)),
+      rkeys_(rkeys),
       local_faults_(channel.runtime().settings.rdma.watchdog),
       remote_faults_(channel.runtime().settings.rdma.watchdog) {}
 
@@ -41,7 +41,8 @@ void RailSet::onPeerNicInfo(const PeerNicInfo& nics) {
   const bool first = peerNicCount() == 0;
   if (first ? nics.nics.size() > kMaxPeerNics : nics.nics.size() != peerNicCount()) return;
   if (nics == peer_nics_) return;
-  if (!first && nics.reopen_count != peer_nics_.reopen_count) on_keys_invalid_();
+  // Rkeys can be older than even the first description.
+  if (nics.reopen_count != peer_nics_.reopen_count) rkeys_.invalidateAll();
   for (const auto& rail : rails_) {
     const std::uint32_t nic = rail->pair().remote;
     if (nics.nics[nic] != peer_nics_.nics[nic]) rail->cancelBackoff();
@@ -251,8 +252,10 @@ void RailSet::onRailFailure(const Rail& rail, const TaskFailure& failure, bool h
 void RailSet::onBufferError(const Rail& rail, const Attempt& attempt, bool at_peer,
                             const TaskFailure& failure) {
   const TimePoint now = channel_.runtime().env.now();
-  if (at_peer)
+  if (at_peer) {
+    rkeys_.refreshSoon(attempt.route.remote_region);
     return remote_faults_.onError(remoteMemory(attempt), rail.pair().remote, failure, now);
+  }
   local_faults_.onError(localMemory(attempt), rail.pair().local, failure, now);
 }
 

@@ -13,6 +13,7 @@
 #include "engine/transports/rdma/buffer_faults.h"
 #include "engine/transports/rdma/rail.h"
 #include "engine/transports/rdma/rdma_buffer.h"
+#include "engine/transports/rdma/rkey_cache.h"
 
 namespace moonquake::rdma {
 
@@ -49,9 +50,9 @@ class RailSet final : private Rail::Delegate {
     }
   };
 
-  /// `on_keys_invalid` runs when the peer has reopened a NIC.
+  /// It tells `rkeys` when they may be out of date.
   RailSet(PeerChannel& channel, NicList nics, EndpointCache& cache, const PeerTable& all_peers,
-          Closure on_keys_invalid);
+          RkeyCache& rkeys);
 
   /// No route can be asked for until the peer has described its NICs.
   std::size_t peerNicCount() const { return peer_nics_.nics.size(); }
@@ -112,7 +113,7 @@ class RailSet final : private Rail::Delegate {
   const NicList nics_;
   EndpointCache& cache_;
   const PeerTable& all_peers_;
-  const Closure on_keys_invalid_;
+  RkeyCache& rkeys_;
   std::vector<NicDescription> local_nics_;
   PeerNicInfo peer_nics_;
   NicPairing pairing_;

@@ -37,7 +37,7 @@ RdmaChannel::RdmaChannel(const EngineRuntime& runtime, Peer& peer, NicList nics,
 }
 
 void RdmaChannel::makeRails() {
-  rails_.emplace(*this, nics_, cache_, all_peers_, [this] { rkeys_.invalidateAll(); });
+  rails_.emplace(*this, nics_, cache_, all_peers_, rkeys_);
 }
 
 void RdmaChannel::requestNics() {

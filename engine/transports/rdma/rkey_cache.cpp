@@ -27,6 +27,11 @@ void RkeyCache::store(std::uint64_t region, RkeyRequest::Reply keys) {
   entry.keys = std::move(keys);
 }
 
+void RkeyCache::refreshSoon(std::uint64_t region) {
+  const auto entry = entries_.find(region);
+  if (entry != entries_.end() && entry->second.keys) entry->second.refresh_at = env_.now();
+}
+
 void RkeyCache::invalidateAll() {
   std::erase_if(entries_, [](const auto& entry) { return entry.second.keys.has_value(); });
 }

@@ -26,6 +26,8 @@ class RkeyCache {
   const RkeyRequest::Reply* find(std::uint64_t region);
   void store(std::uint64_t region, RkeyRequest::Reply keys);
 
+  /// Asks again at the next `find`, and keeps the rkeys until the reply.
+  void refreshSoon(std::uint64_t region);
   void invalidate(std::uint64_t region) { entries_.erase(region); }
   /// Drops the cached rkeys but keeps the requests in flight. The target composes each reply as it
   /// sends it, so theirs will be newer than whatever caused this call.
@@ -35,7 +37,7 @@ class RkeyCache {
  private:
   struct Entry {
     std::optional<RkeyRequest::Reply> keys;
-    /// When to ask again. It is set only if some NIC of the peer had no rkeys.
+    /// When to ask again. It is set only if some NIC of the peer had no rkeys, or refused one.
     std::optional<TimePoint> refresh_at;
   };
 

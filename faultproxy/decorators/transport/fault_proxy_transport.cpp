@@ -1,6 +1,7 @@
 #include <moonquake/fault_proxy_transport.h>
 
 #include <thread>
+#include <typeinfo>
 #include <utility>
 
 #include "faultproxy/decorators/transport/deferred_submit_queue.h"
@@ -35,6 +36,11 @@ struct FaultProxyTransport::Impl {
     }
     std::this_thread::sleep_for(delay);
     return batch.submit(requests);
+  }
+
+  Status getStatus(SubBatchRef batch, int task_id, TransferStatus& status, std::size_t& count) {
+    if (!batch) return Status::InvalidArgument("the sub-batch is null");
+    return asProxy(batch).getStatus(task_id, chooser, status, count);
   }
 
   /// The proxy must fail these itself, since the inner transport has not seen them yet.
@@ -115,13 +121,15 @@ Status FaultProxyTransport::submitTransferTasks(SubBatchRef batch,
 Status FaultProxyTransport::getTransferStatus(SubBatchRef batch, int task_id,
                                               TransferStatus& status) {
   std::size_t count = 1;
-  return FaultProxyTransport::getRunStatus(batch, task_id, status, count);
+  return impl_->getStatus(batch, task_id, status, count);
 }
 
 Status FaultProxyTransport::getRunStatus(SubBatchRef batch, int first_task_id,
                                          TransferStatus& status, std::size_t& count) {
-  if (!batch) return Status::InvalidArgument("the sub-batch is null");
-  return asProxy(batch).getStatus(first_task_id, impl_->chooser, status, count);
+  // A subclass may override `getTransferStatus`, which must then see every task.
+  if (typeid(*this) != typeid(FaultProxyTransport))
+    return Transport::getRunStatus(batch, first_task_id, status, count);
+  return impl_->getStatus(batch, first_task_id, status, count);
 }
 
 void FaultProxyTransport::explainTask(SubBatchRef batch, int task_id, TaskReport& report) {

@@ -81,7 +81,8 @@ void IntranodeChannel::requestImport(std::uint64_t region,
 Status IntranodeChannel::finishImport(ImportedRegion::Params params, bool with_descriptor) {
   FileDescriptor file;
   if (with_descriptor) {
-    if (Status status = os::receiveDescriptor(params.attachment->socket.fd(), file); !status.ok())
+    if (Status status = os::receiveDescriptor(params.attachment->socket.fd(), file, params.region);
+        !status.ok())
       return status;
   }
   if (params.info.slot >= kSlotCount)

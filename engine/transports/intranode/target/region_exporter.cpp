@@ -71,7 +71,8 @@ Status RegionExporter::handleImport(ServerSession& session, const ImportRequest&
   RegionExport exported;
   Status status = handler->second.handle(request, exported);
   if (status.code() == Status::Code::kNotFound) return {};
-  if (status.ok() && exported.fd >= 0) status = os::sendDescriptor(socket->fd(), exported.fd);
+  if (status.ok() && exported.fd >= 0)
+    status = os::sendDescriptor(socket->fd(), exported.fd, request.region);
   if (!status.ok()) return status;
   session.recordKeyGrant(request.transport, request.region);
   reply = {true, exported.fd >= 0, std::move(exported.info)};
