@@ -36,9 +36,7 @@ RdmaChannel::RdmaChannel(const EngineRuntime& runtime, Peer& peer, NicList nics,
   makeRails();
 }
 
-void RdmaChannel::makeRails() {
-  rails_.emplace(*this, nics_, cache_, all_peers_, rkeys_);
-}
+void RdmaChannel::makeRails() { rails_.emplace(*this, nics_, cache_, all_peers_, rkeys_); }
 
 void RdmaChannel::requestNics() {
   // The failures of rails to a peer's earlier incarnation say nothing about this one.
