@@ -92,6 +92,9 @@ class Engine(MetricSource):
         argv = [context.build / "bin/moonquake", "bench", "--json", "--time", context.time]
         argv += ["--transport", case.transport, "--op", case.op, "--size", case.size]
         argv += ["--batch", case.batch, "--buffers", case.buffers]
+        if case.transport == "tcp":
+            # Under load the engine would move large requests to shared memory.
+            argv += ["--set", "transports/shm/enable=false"]
         stats = json.loads(output_of(argv, context.timeout))
         if case.transport == "cuda" and stats["via"] != "nvlink":
             raise MeasurementFailed(f"the requests went by {stats['via']}, not by CUDA IPC")

@@ -65,6 +65,9 @@ NamedResults runProbe(const std::vector<std::string_view>& words) {
   }
   if (words.size() > 8) options.interfaces.assign(words.begin() + 8, words.end());
   options.bench_case.validate();
+  // On one host the engine would otherwise choose shared memory, or move to it under load.
+  if (options.bench_case.transport == TransportChoice::kTcp)
+    options.spec.config.set("transports/shm/enable", false);
   if (options.count == 0 || options.count > 10'000'000)
     throw std::runtime_error("COUNT is out of range");
 
