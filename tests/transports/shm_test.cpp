@@ -370,9 +370,10 @@ TEST_F(RingTest, AWriteToASuspendedPeerDoesNotLandAfterItsDeadline) {
 
 TEST_F(RingTest, ASuspendedPeersAllocationsAreServedWhileItsRingIsSilent) {
   remote.freeze();
+  const Request to_allocation = local.write("two", local.remote_shared);
   const BatchID waiting = local.submit(local.write("two", local.remote_heap));
   std::this_thread::sleep_for(400ms);  // TCP would be down by now.
-  EXPECT_EQ(local.send("two"), "shm");
+  EXPECT_EQ(local.outcome(local.submit(to_allocation)), "shm");
   remote.thaw();
   EXPECT_EQ(local.outcome(waiting), "shm");
   EXPECT_EQ(local.report.failovers, 0);
