@@ -233,6 +233,7 @@ def device_rows() -> list[Row]:
 def overhead_rows() -> list[Row]:
     small, medium = BenchCase("tcp", "write", 4 * KIB), BenchCase("tcp", "write", 64 * KIB)
     idle = Probe("idle", medium, 100)
+    idle_rings = Metric(Probe("idle", BenchCase("shm", "write", 64 * KIB), 100), "bytes_per_peer")
     proxied = (small, medium, BenchCase("shm", "write", 64 * KIB))
     return [
         *(
@@ -248,6 +249,7 @@ def overhead_rows() -> list[Row]:
         budget_row(
             "idle-memory", "256KiB", Metric(idle, "bytes_per_peer"), 256 * KIB, "KiB", 1 / KIB
         ),
+        budget_row("idle-memory-ring", "256KiB", idle_rings, 256 * KIB, "KiB", 1 / KIB),
     ]
 
 

@@ -33,7 +33,12 @@ ENGINE_ORDER = [
     ["control"],
     ["transports/intranode/target"],
     ["transports/common"],
-    ["transports/staging", "transports/stream", "transports/intranode/initiator", "transports/file"],
+    [
+        "transports/staging",
+        "transports/stream",
+        "transports/intranode/initiator",
+        "transports/file",
+    ],
     ["transports/rdma", "transports/tcp"],
     ["transports/intranode/shm", "transports/intranode/cuda_ipc"],
     ["core"],

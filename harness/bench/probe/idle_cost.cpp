@@ -47,7 +47,10 @@ NamedResults probeIdle(const BenchProbeOptions& options) {
     }
   }
   fleet.transferWith({engine.getSegmentName(), reinterpret_cast<std::uint64_t>(node.base())});
-  std::this_thread::sleep_for(warmUpTimeFor(options.time));
+  // A shared ring gives its pages back within two seconds.
+  const bool has_rings = options.bench_case.transport == TransportChoice::kShm;
+  std::this_thread::sleep_for(has_rings ? std::chrono::milliseconds(2500)
+                                        : warmUpTimeFor(options.time));
 
   const auto start = std::chrono::steady_clock::now();
   const Duration cpu_before = processCpuTime();
