@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <thread>
 
 #include "engine/platform/os/caller_progress.h"
@@ -17,6 +18,12 @@ constexpr Duration kDriverStartDelay = std::chrono::milliseconds(10);
 
 // For the same reason, the driver pauses this long after a caller's own poll has ended a task.
 constexpr Duration kDriverPause = std::chrono::microseconds(500);
+
+// A step visits every unfinished run, and would otherwise be repeated for each signal. So after a
+// long one the driver pauses for several times what it cost.
+constexpr std::size_t kMaxRunsWithoutPause = 1024;
+constexpr Duration kPauseForEachRun = std::chrono::nanoseconds(500);
+constexpr Duration kMaxPause = std::chrono::milliseconds(20);
 
 constexpr std::size_t kMaxTasksForSpinning = 256;
 
@@ -179,8 +186,11 @@ void Batch::pollRange(PollCaller caller, std::size_t first, std::size_t end,
 }
 
 void Batch::sendDueNotifications() {
-  for (std::size_t index = 0; index < notifications_.size(); ++index) {
+  while (first_unsent_ < notifications_.size() && !notifications_[first_unsent_].unsent())
+    ++first_unsent_;
+  for (std::size_t index = first_unsent_; index < notifications_.size(); ++index) {
     PendingNotification& pending = notifications_[index];
+    if (pending.firstTask() >= tasks_.endedLimit()) break;
     for (const HandleDeadline& target : pending.takeDueTargets(tasks_)) {
       if (target.handle->local()) {
         pending.onReply(context_.segments.notifyLocal(pending.notification()));
@@ -322,7 +332,9 @@ std::optional<Status> Batch::pollForOutcome(std::size_t expected_ends) {
 }
 
 bool Batch::allEnded() const {
-  return tasks_.allEnded() && std::ranges::all_of(notifications_, &PendingNotification::ended);
+  // The last one is the likeliest to be outstanding.
+  return tasks_.allEnded() && std::all_of(notifications_.rbegin(), notifications_.rend(),
+                                          std::mem_fn(&PendingNotification::ended));
 }
 
 Status Batch::outcome() const {
@@ -384,6 +396,10 @@ bool Batch::step() {
   } else {
     if (tasks_.hasUnfinishedCall()) progress_signal_->enable(BatchProgressSignal::kPoll);
     pollRange(PollCaller::kDriver, 0, tasks_.size());
+    if (const std::size_t runs = tasks_.polledRuns(); runs > kMaxRunsWithoutPause) {
+      driver_paused_until_ =
+          context_.runtime.env.now() + std::min<Duration>(runs * kPauseForEachRun, kMaxPause);
+    }
   }
   next_due_ = tasks_.nextDue();
   return reclaimed;

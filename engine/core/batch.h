@@ -104,6 +104,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   bool closed_ GUARDED_BY(mutex_) = false;
   TaskList tasks_ GUARDED_BY(mutex_);
   std::vector<PendingNotification> notifications_ GUARDED_BY(mutex_);
+  std::size_t first_unsent_ GUARDED_BY(mutex_) = 0;  ///< No earlier notification waits for tasks.
 };
 
 Status noSuchBatch(BatchID id);

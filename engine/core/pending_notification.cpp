@@ -29,7 +29,7 @@ std::vector<HandleDeadline> distinctHandles(const TaskList& tasks, std::size_t f
 }
 
 std::vector<HandleDeadline> PendingNotification::takeDueTargets(const TaskList& tasks) {
-  if (ended_ || pending_replies_ > 0) return {};
+  if (!unsent()) return {};
   for (const TaskRun* run = tasks.find(next_task_); next_task_ < end_task_; run = run->next) {
     if (!run->completed()) {
       ended_ = run->ended();

@@ -28,6 +28,9 @@ class PendingNotification {
         end_task_(end_task) {}
 
   const Notification& notification() const { return notification_; }
+  /// Returns whether it still waits for its tasks.
+  bool unsent() const { return !ended_ && pending_replies_ == 0; }
+  std::size_t firstTask() const { return first_task_; }
   bool ended() const { return ended_; }
   /// Returns why the notification was not delivered. It is empty if the cause was a failed task.
   const TaskFailure& failure() const { return failure_; }

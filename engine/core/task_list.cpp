@@ -209,10 +209,12 @@ void TaskList::poll(std::size_t first, std::size_t end_index, FailoverPolicy pol
   const TimePoint now = runtime_.env.now();
   std::vector<TaskRun*> ready;
   deferred_failover_ = false;
+  polled_runs_ = 0;
   const std::size_t look_ahead = expected_ends == SIZE_MAX ? SIZE_MAX : kLookAhead;
   std::size_t running_in_a_row = 0;
   for (TaskRun* run = unfinishedFrom(first); run != nullptr && run->first < end_index;
        run = nextStarted(*run, runs_)) {
+    ++polled_runs_;
     const bool was_running = run->phase == Phase::kRunning;
     updateStatus(*run, now);
     running_in_a_row = run->phase == Phase::kRunning ? running_in_a_row + 1 : 0;
@@ -352,6 +354,7 @@ void TaskList::markEnded(TaskRun& run, TransferStatusEnum status) {
     run.call->onCompleted(run);
   }
   ended_ += run.size();
+  ended_limit_ = std::max(ended_limit_, run.end());
   while (first_unfinished_ != nullptr && first_unfinished_->ended())
     first_unfinished_ = first_unfinished_->next;
 }

@@ -39,6 +39,10 @@ class TaskList {
   /// Returns the run that holds the task, or null if there is no such task.
   const TaskRun* find(std::size_t task) const { return runs_.find(task); }
   std::size_t endedCount() const { return ended_; }
+  /// No task from this index on has ended.
+  std::size_t endedLimit() const { return ended_limit_; }
+  /// Returns how many runs the last poll visited.
+  std::size_t polledRuns() const { return polled_runs_; }
   bool allEnded() const { return ended_ == size_; }
   /// Returns whether any task on a named segment has not ended.
   bool hasUnfinishedCall() const { return unfinished_named_ > 0; }
@@ -106,6 +110,8 @@ class TaskList {
   TaskRuns runs_;
   std::size_t size_ = 0;
   std::size_t ended_ = 0;
+  std::size_t ended_limit_ = 0;
+  std::size_t polled_runs_ = 0;
   TaskRun* first_unfinished_ = nullptr;  ///< Every run before this one has ended.
   bool deferred_failover_ = false;
   std::vector<NamedSegmentSubmission*> waiting_calls_;  ///< The calls that have a waiting task.

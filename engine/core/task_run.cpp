@@ -45,9 +45,12 @@ TaskRun& TaskRuns::splitOff(TaskRun& run, std::size_t count) {
   rest.requests = run.requests.subspan(count);
   rest.finished_bytes = rest.status.transferred_bytes = 0;
   run.requests = run.requests.first(count);
-  run.bytes = 0;
-  for (const Request& request : run.requests) run.bytes += request.length;
-  rest.bytes -= run.bytes;
+  // Only the shorter part is added up, so that many splits of one run stay cheap.
+  const auto [shorter, longer] =
+      count < rest.size() ? std::pair(&run, &rest) : std::pair(&rest, &run);
+  shorter->bytes = 0;
+  for (const Request& request : shorter->requests) shorter->bytes += request.length;
+  longer->bytes -= shorter->bytes;
   run.next = &rest;
   if (run.call != nullptr) run.next_of_call = &rest;
   return rest;
