@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <thread>
+#include <utility>
 
 #include "engine/platform/os/caller_progress.h"
 #include "engine/util/backoff.h"
@@ -177,10 +178,8 @@ void Batch::pollRange(PollCaller caller, std::size_t first, std::size_t end,
     progress_signal_->signal(BatchProgressSignal::kPoll);
   if (tasks_.endedCount() == ended_before) return;
   sendDueNotifications();
-  if (caller == PollCaller::kDriver) {
-    progress_signal_->signal(BatchProgressSignal::kCallback);
-  } else if (tasks_.hasUnfinishedCall() &&
-             progress_signal_->isEnabled(BatchProgressSignal::kPoll)) {
+  if (caller != PollCaller::kDriver && tasks_.hasUnfinishedCall() &&
+      progress_signal_->isEnabled(BatchProgressSignal::kPoll)) {
     driver_paused_until_ = context_.runtime.env.now() + kDriverPause;
   }
 }
@@ -400,6 +399,9 @@ bool Batch::step() {
       driver_paused_until_ =
           context_.runtime.env.now() + std::min<Duration>(runs * kPauseForEachRun, kMaxPause);
     }
+    // Another thread's poll may have ended a task first, unseen by one that waits for the callback.
+    if (std::exchange(ended_at_last_step_, tasks_.endedCount()) != tasks_.endedCount())
+      progress_signal_->signal(BatchProgressSignal::kCallback);
   }
   next_due_ = tasks_.nextDue();
   return reclaimed;

@@ -102,6 +102,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
 
   Mutex mutex_;
   bool closed_ GUARDED_BY(mutex_) = false;
+  std::size_t ended_at_last_step_ GUARDED_BY(mutex_) = 0;
   TaskList tasks_ GUARDED_BY(mutex_);
   std::vector<PendingNotification> notifications_ GUARDED_BY(mutex_);
   std::size_t first_unsent_ GUARDED_BY(mutex_) = 0;  ///< No earlier notification waits for tasks.

@@ -339,6 +339,18 @@ TEST_F(DeadlineTest, ABatchThatNobodyPollsGetsACallbackAtItsDeadline) {
   engine.reset();
 }
 
+TEST_F(DeadlineTest, ThatCallbackAlsoComesIfAnotherThreadsPollEndsTheTaskFirst) {
+  rdma->setBehaviour({.outcome = PENDING});
+  start({{"transfer_timeout", "50ms"}});
+  std::atomic<bool> prompted = false;
+  const BatchID batch = engine->allocateBatch(1, [&] { prompted = true; });
+  ASSERT_OK(engine->submitTransfer(batch, {write()}));
+  rdma->finish(0, COMPLETED);
+  EXPECT_NE(poll(batch), PENDING);
+  EXPECT_TRUE(eventually([&] { return prompted.load(); }));
+  engine.reset();
+}
+
 using CancelTest = FakeTransportEngineTest;
 
 TEST_F(CancelTest, OneTaskOrAllAreCanceledAndNoneFailsOver) {
