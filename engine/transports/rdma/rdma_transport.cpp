@@ -65,8 +65,10 @@ class RdmaTransport final : public staging::StagingTransport {
           installation().guard([this, result] {
             opening_ = false;
             opened_ = std::move(result->second);
+            // If no device was found, this destroys the transport.
+            const auto installed = installation().weakRef();
             control().retry_installs();
-            if (!opened_) return;
+            if (!installed.alive() || !opened_) return;
             // A wrapping transport has refused the install.
             result->second = std::move(*opened_);
             opened_.reset();
