@@ -47,7 +47,8 @@ void freeBlock(void* block) { original_free(quarantine(block)); }
 
 void* reallocateBlock(void* block, std::size_t size) {
   // See `normalizeInheritedTables`.
-  if (block != nullptr && block == environ && size <= malloc_usable_size(block)) return block;
+  if (block != nullptr && block == static_cast<void*>(environ) && size <= malloc_usable_size(block))
+    return block;
   forgetBlock(block);
   return original_realloc(block, size);
 }

@@ -62,8 +62,8 @@ class PythonCaller final : public Caller {
     const py::gil_scoped_acquire gil;
     const auto [function, arguments] = callFor(batch);
     objects_->prepared.append(py::make_tuple(function, arguments));
-    return [this, function = function.ptr(), arguments = arguments.ptr()] {
-      PyObject* const result = PyObject_CallObject(function, arguments);
+    return [this, callable = function.ptr(), tuple = arguments.ptr()] {
+      PyObject* const result = PyObject_CallObject(callable, tuple);
       if (result == nullptr) throw CaseFailed(py::error_already_set().what());
       check(py::reinterpret_steal<py::object>(result));
     };
