@@ -71,6 +71,8 @@ TEST_F(Instrumentation, AnAccessToTheThreadsOwnStackIsNoSwitchPoint) {
 }
 
 TEST_F(Instrumentation, AUseOfFreedMemoryAborts) {
+  if (dlsym(RTLD_DEFAULT, "__asan_init") != nullptr)
+    GTEST_SKIP() << "AddressSanitizer's allocator takes the place of the one that lockstep watches";
   EXPECT_EQ(runWithSeed(1, inLibrary("free_only")).status, 0);
   for (const char* name : {"access_after_free", "lock_after_free"}) {
     const int status = runWithSeed(1, inLibrary(name)).status;
