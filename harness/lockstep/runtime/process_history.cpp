@@ -1,6 +1,7 @@
 #include "harness/lockstep/runtime/process_history.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <unistd.h>
 
