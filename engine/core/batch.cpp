@@ -261,9 +261,9 @@ std::optional<Status> Batch::wait(TimePoint until) {
   std::optional<Status> result = pollForOutcome(SIZE_MAX);
   if (result) return result;
 
-  // A built-in transport signals once for each run of tasks that ends, so a poll can stop after it
-  // has found that many. The polls without a signal are for other transports, which may never
-  // signal.
+  // A built-in transport signals at least once for each run of tasks that ends, so a poll can stop
+  // after it has found that many. The polls without a signal are for other transports, which may
+  // never signal.
   bool timed_out = false;
   const auto poll_once = [&] {
     const std::uint64_t new_signals = progress_signal_->signalCount() - seen_signals;

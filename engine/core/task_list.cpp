@@ -93,10 +93,9 @@ TaskRun* TaskList::unfinishedFrom(std::size_t task) {
   return runs_.find(task);
 }
 
-template <typename Run, typename Runs>
-Run* TaskList::nextStarted(Run& run, Runs& runs) {
+TaskRun* TaskList::nextStarted(const TaskRun& run) {
   const std::size_t next = run.phase == Phase::kWaiting ? run.call->skipFrom(run) : run.end();
-  return next == run.end() ? run.next : runs.find(next);
+  return next == run.end() ? run.next : runs_.find(next);
 }
 
 TaskRun& TaskList::narrow(TaskRun& run, std::size_t first, std::size_t end_index) {
@@ -213,7 +212,7 @@ void TaskList::poll(std::size_t first, std::size_t end_index, FailoverPolicy pol
   const std::size_t look_ahead = expected_ends == SIZE_MAX ? SIZE_MAX : kLookAhead;
   std::size_t running_in_a_row = 0;
   for (TaskRun* run = unfinishedFrom(first); run != nullptr && run->first < end_index;
-       run = nextStarted(*run, runs_)) {
+       run = nextStarted(*run)) {
     ++polled_runs_;
     const bool was_running = run->phase == Phase::kRunning;
     updateStatus(*run, now);
@@ -311,12 +310,12 @@ void TaskList::stop(TaskRun& run, const TaskFailure& cause) {
   }
 }
 
-TimePoint TaskList::nextDue() const {
+TimePoint TaskList::nextDue() {
   const TimePoint now = runtime_.env.now();
   const TimePoint soon = now + kStopPollPeriod;
   TimePoint due = hasUnfinishedCall() ? now + kCallPollPeriod : TimePoint::max();
   for (const NamedSegmentSubmission* call : waiting_calls_) due = std::min(due, call->nextDue());
-  for (const TaskRun* run = first_unfinished_; run != nullptr; run = nextStarted(*run, runs_)) {
+  for (const TaskRun* run = first_unfinished_; run != nullptr; run = nextStarted(*run)) {
     if (!run->ended()) due = std::min(due, run->stop_reason ? soon : run->deadline());
   }
   return due;

@@ -65,7 +65,7 @@ class TaskList {
             std::size_t expected_ends);
   void stop(std::size_t first, std::size_t end_index, const TaskFailure& cause);
   /// Returns when the driver must next poll, even if nothing signals the batch.
-  TimePoint nextDue() const;
+  TimePoint nextDue();
 
   /// Ends the remaining tasks and frees the sub-batches. The transports must no longer be using
   /// those tasks.
@@ -75,8 +75,7 @@ class TaskList {
   /// Returns the run that holds the task, or a later one if all before that have ended.
   TaskRun* unfinishedFrom(std::size_t task);
   /// Returns the next run that may be neither waiting nor ended.
-  template <typename Run, typename Runs>
-  static Run* nextStarted(Run& run, Runs& runs);
+  TaskRun* nextStarted(const TaskRun& run);
   /// Splits the run, which must overlap [first, end_index), and returns the part inside that.
   TaskRun& narrow(TaskRun& run, std::size_t first, std::size_t end_index);
 
